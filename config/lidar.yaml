@@ -1,0 +1,2 @@
+# Any LiDAR, at any mount. docs/parameters.md lists every key and its default.
+model: lidar

@@ -1,0 +1,1 @@
+"""Named 3D boxes from point clouds."""

@@ -1,0 +1,71 @@
+"""Build script for both pip and colcon."""
+
+from pathlib import Path
+
+from setuptools import setup
+
+NAME = "gbnet_ros"
+SUBPACKAGES = ["cli", "evaluation", "geometry", "inference", "io", "ros"]
+TRAINING_SUBPACKAGES = ["datasets", "networks", "simulation"]
+
+
+def shared(folder: Path) -> tuple[str, list[str]]:
+    return f"share/{NAME}/{folder}", sorted(str(p) for p in folder.iterdir() if p.is_file())
+
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    description="Named 3D boxes from LiDAR point clouds, in ROS 2 and from bags",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=[
+        NAME,
+        *(f"{NAME}.{name}" for name in SUBPACKAGES),
+        "gbnet_training",
+        *(f"gbnet_training.{name}" for name in TRAINING_SUBPACKAGES),
+    ],
+    package_dir={"gbnet_training": "training"},
+    package_data={
+        NAME: ["py.typed", "io/definitions/*/msg/*.msg"],
+        "gbnet_training": ["recipes/*.yaml"],
+    },
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        (f"share/{NAME}/hook", ["resource/programs.dsv"]),
+        shared(Path("launch")),
+        shared(Path("config")),
+        *(shared(bundle) for bundle in sorted(Path("models").iterdir()) if bundle.is_dir()),
+    ],
+    install_requires=[
+        "matplotlib>=3.7",
+        "numba>=0.59",
+        "numpy>=1.23",
+        "onnxruntime>=1.17",
+        "pydantic>=2.5",
+        "pypcd4>=1.1",
+        "pyyaml>=5.4",
+        "rich>=13",
+        "rosbags>=0.11",
+        "scipy>=1.11",
+        "shapely>=2",
+        "typer>=0.12",
+    ],
+    extras_require={
+        "train": [
+            "accelerate",
+            "h5py",
+            "onnx",
+            "onnxscript",
+            "safetensors",
+            "tensorboard",
+            "torch>=2.6",
+        ],
+        "gpu": ["cuda-bindings", "tensorrt>=10.3"],
+        "bench": ["motmetrics", "open3d", "psutil", "pypatchworkpp"],
+    },
+    entry_points={
+        "console_scripts": ["gbnet = gbnet_ros.cli:main", "gbnet_node = gbnet_ros.ros.main:main"]
+    },
+)
