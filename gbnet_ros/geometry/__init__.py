@@ -1,0 +1,1 @@
+"""From points to levelled ground, clusters, samples and boxes."""

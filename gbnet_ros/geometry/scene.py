@@ -1,0 +1,80 @@
+"""A cloud made ready for the networks: levelled, cropped, and cut into ground and clusters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gbnet_ros.arrays import Floats, Ints, Mask, kernel
+from gbnet_ros.config import Config
+from gbnet_ros.geometry.clusters import Clusters, connect
+from gbnet_ros.geometry.cropping import crop, without_body
+from gbnet_ros.geometry.ground import heights_above_ground
+from gbnet_ros.geometry.levelling import Level, find_level
+from gbnet_ros.geometry.pieces import with_pieces
+
+Z_UP = np.array([0.0, 0.0, 1.0])
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The usable points, with z up and the origin on the ground under the sensor."""
+
+    points: Floats  # [M, 3]
+    rows: Ints  # [M], where each stands in the input cloud
+    level: Level
+
+
+@dataclass(frozen=True)
+class Ground:
+    heights: Floats  # [M], of each scene point above the surface
+    mask: Mask  # [M]
+
+
+def level_scene(xyz: Floats, config: Config, up: Floats = Z_UP, *, known: bool = False) -> Scene:
+    """Drop missing and out-of-range returns from [N, 3], and level the rest."""
+    xyz = np.require(xyz, np.float32, ["C", "A", "W"])
+    points, rows = _in_range(xyz, config.crop.min_range_m, config.crop.max_range_m)
+    level = find_level(points, up, known=known)
+    _move(points, level.rotation.astype(np.float32), np.float32(level.height_m))
+    return Scene(points, rows, level)
+
+
+def find_ground(scene: Scene, config: Config) -> Ground:
+    ground = config.ground
+    heights = heights_above_ground(scene.points, ground.max_slope, ground.max_step_m)
+    return Ground(heights, heights <= ground.thickness_m)
+
+
+def find_clusters(scene: Scene, ground: Ground, config: Config) -> Clusters:
+    """Return the clusters that stand on the ground, and after them the pieces of some."""
+    standing = crop(scene.points, np.flatnonzero(~ground.mask), config.crop)
+    ids = connect(scene.points, ground.heights, standing, config.clusters.cell_m)
+    clusters = Clusters.group(scene.points, ground.heights, ids, config.clusters.min_points)
+    if config.crop.find_body:
+        clusters = without_body(clusters, scene.points, scene.level.height_m)
+    return with_pieces(clusters, config.clusters.cell_m / 2)
+
+
+@kernel
+def _in_range(xyz: Floats, near_m: float, far_m: float) -> tuple[Floats, Ints]:
+    points = np.empty((len(xyz), 3), np.float32)
+    rows = np.empty(len(xyz), np.int32)
+    near, far = np.float32(near_m**2), np.float32(far_m**2)
+    kept = np.uint32(0)
+    for i in range(len(xyz)):
+        x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
+        points[kept, 0], points[kept, 1], points[kept, 2], rows[kept] = x, y, z, i
+        square = x * x + y * y + z * z
+        kept = np.uint32(kept + ((square > near) & (square <= far)))  # false for NaN and zero
+    return points[:kept], rows[:kept]
+
+
+@kernel
+def _move(points: Floats, rotation: Floats, lift: np.float32) -> None:
+    (a, b, c), (d, e, f), (g, h, k) = rotation[0], rotation[1], rotation[2]
+    flat = points.reshape(-1)
+    for i in range(len(points)):
+        x, y, z = flat[3 * i], flat[3 * i + 1], flat[3 * i + 2]
+        flat[3 * i] = a * x + b * y + c * z
+        flat[3 * i + 1] = d * x + e * y + f * z
+        flat[3 * i + 2] = g * x + h * y + k * z + lift
