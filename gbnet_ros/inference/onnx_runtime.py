@@ -1,0 +1,50 @@
+"""The CPU back end."""
+
+import os
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnxruntime
+
+from gbnet_ros.arrays import Floats
+from gbnet_ros.errors import ModelError
+
+_POINTS_PER_SLICE = 1024
+_DEFAULT_THREADS = 4
+
+
+class OnnxRuntime:
+    """Runs slices of a batch side by side, each on one thread.
+
+    The networks are chains of small operators. A slice stays in its core's cache from end to end,
+    which beats sharing every operator among threads, and an object's result does not depend on
+    the thread count.
+    """
+
+    name = "onnxruntime"
+
+    def __init__(self, graph: bytes, threads: int = 0) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
+        try:
+            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        except Exception as error:  # Its own error types share no base.
+            reason = " ".join(str(error).split())[:200]
+            raise ModelError(
+                f"ONNX Runtime cannot load the model ({reason}): export it again"
+            ) from error
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self._pool = ThreadPoolExecutor(threads or min(cores or 1, _DEFAULT_THREADS))
+
+    def run(self, inputs: Mapping[str, Floats]) -> list[Floats]:
+        batch, points, _ = inputs["points"].shape
+        size = max(1, _POINTS_PER_SLICE // points)
+
+        def run_slice(start: int) -> list[Floats]:
+            feed = {name: values[start : start + size] for name, values in inputs.items()}
+            return list(self._session.run(None, feed))
+
+        slices = self._pool.map(run_slice, range(0, batch, size))
+        return [np.concatenate(parts) for parts in zip(*slices, strict=True)]
