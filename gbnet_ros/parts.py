@@ -1,0 +1,65 @@
+"""Part labels for the objects whose class a part bundle knows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gbnet_ros.arrays import Ints
+from gbnet_ros.assembly import Assembly
+from gbnet_ros.config import Config
+from gbnet_ros.errors import ModelError
+from gbnet_ros.geometry.sampling import nearest_picks
+from gbnet_ros.geometry.views import view_clusters
+from gbnet_ros.inference.backend import open_backend
+from gbnet_ros.inference.bundle import Bundle
+
+NO_PART = "none"
+
+
+class PartLabeller:
+    def __init__(self, config: Config, classes: Sequence[str]) -> None:
+        bundle = Bundle.load(config.part_model)
+        self._manifest = manifest = bundle.manifest
+        if manifest.task != "parts":
+            raise ModelError(
+                f"'{config.part_model}' is a {manifest.task} bundle: set part_model to a part "
+                "bundle"
+            )
+        known = list(manifest.categories)
+        self._categories = np.array(
+            [known.index(name) if name in known else -1 for name in classes]
+        )
+        if self._categories.max() < 0:
+            raise ModelError(
+                f"'{config.part_model}' knows no class of '{config.model}': it has parts for "
+                f"{', '.join(known)}"
+            )
+        self._backend, _ = open_backend(bundle, config.backend, config.threads)
+        self._own_parts = np.array(
+            [np.isin(range(len(manifest.classes)), p) for p in manifest.categories.values()]
+        )
+        self.names = (NO_PART, *manifest.classes)
+
+    def label(self, assembly: Assembly, classes: Ints) -> tuple[Ints, Ints]:
+        """Return rows of the scene, and the part of each as an index into `names`."""
+        categories = self._categories[classes]
+        wanted = np.where(categories[assembly.objects] >= 0, assembly.objects, -1)
+        shapes, objects = assembly.clusters.regroup(assembly.clusters.spread(wanted))
+        if not len(shapes):
+            return shapes.rows, shapes.rows
+        views = view_clusters(shapes, self._manifest.points, 0.0)
+        category = np.eye(len(self._own_parts), dtype=np.float32)[categories[objects]]
+        (logits,) = self._backend.run(
+            {"points": self._manifest.upright(views.points), "category": category}
+        )
+        parts = np.where(self._own_parts[categories[objects], None], logits, -np.inf).argmax(-1)
+        slots = nearest_picks(shapes.points, shapes.starts, views.picks)
+        return shapes.rows, 1 + parts[shapes.spread(np.arange(len(shapes))), slots]
+
+    def warm_up(self) -> None:
+        """The warm-up cloud may hold nothing that has parts."""
+        points = np.zeros((1, self._manifest.points, 3), np.float32)
+        self._backend.run(
+            {"points": points, "category": np.eye(1, len(self._own_parts), dtype=np.float32)}
+        )
+        nearest_picks(points[0], np.array([0, 1]), np.zeros((1, 1), np.int64))

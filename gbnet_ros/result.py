@@ -1,0 +1,80 @@
+"""What the pipeline found in one cloud, in that cloud's own frame."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gbnet_ros.arrays import Floats, Ints
+from gbnet_ros.cloud import Cloud
+from gbnet_ros.geometry.levelling import Level
+
+#: The first point labels, before the model's classes. `unlabeled` is a point that was left out.
+UNLABELED, GROUND = 0, 1
+BASE_LABELS = ("unlabeled", "ground")
+Vector = tuple[float, float, float]
+
+
+class Detection(NamedTuple):
+    id: int
+    name: str
+    score: float
+    center: Vector
+    size: Vector  # length, width, height
+    orientation: tuple[float, float, float, float]  # x, y, z, w
+    velocity: Vector | None  # m/s, once the object has been seen twice
+
+
+@dataclass(frozen=True)
+class Legend:
+    """The names behind a pipeline's point labels."""
+
+    labels: tuple[str, ...]
+    parts: tuple[str, ...]
+    salient: frozenset[str]  # the classes whose names pictures and markers write out
+
+
+@dataclass(frozen=True)
+class Result:
+    cloud: Cloud
+    level: Level
+    objects: list[Detection]  # nearest first
+    legend: Legend
+    labels: Ints  # [N], into legend.labels
+    instances: Ints  # [N], an object's id, or 0
+    parts: Ints  # [N], into legend.parts
+    skipped: dict[str, int]  # points and objects that were left out or not named, by reason
+    warnings: tuple[str, ...]
+    timing_ms: dict[str, float]
+
+    def boxes(self, *, levelled: bool = False) -> Floats:
+        """Return [K, 7] rows of centre, size and yaw, in the cloud's frame or the levelled one."""
+        rows = np.array([(*o.center, *o.size, *o.orientation) for o in self.objects]).reshape(
+            -1, 10
+        )
+        rotation = self.level.rotation if levelled else np.eye(3)
+        centres = rows[:, :3] @ rotation.T + (0, 0, self.level.height_m * levelled)
+        x, y, z, w = rows[:, 6:].T
+        ahead = rotation @ [1 - 2 * (y * y + z * z), 2 * (x * y + z * w), 2 * (x * z - y * w)]
+        return np.column_stack([centres, rows[:, 3:6], np.arctan2(ahead[1], ahead[0])])
+
+    def to_json(self, source: str) -> dict[str, Any]:
+        """Return one line of `detections.jsonl`."""
+        return {
+            "source": source,
+            "stamp_ns": self.cloud.stamp_ns,
+            "frame_id": self.cloud.frame_id,
+            "points": len(self.cloud.xyz),
+            "objects": [_object_json(found) for found in self.objects],
+            "up": [round(float(v), 5) for v in self.level.up],
+            "sensor_height_m": round(self.level.height_m, 3),
+            "skipped": self.skipped,
+            "warnings": list(self.warnings),
+            "timing_ms": {stage: round(ms, 3) for stage, ms in self.timing_ms.items()},
+        }
+
+
+def _object_json(found: Detection) -> dict[str, Any]:
+    entry = {"id": found.id, "class": found.name, "score": found.score, "center": found.center}
+    entry |= {"size": found.size, "orientation": found.orientation}
+    return entry | ({} if found.velocity is None else {"velocity": found.velocity})
