@@ -1,0 +1,49 @@
+"""SemanticKITTI: scans with a class and an instance for every point."""
+
+from pathlib import Path
+
+import numpy as np
+
+from gbnet_ros.arrays import Ints, Mask
+from gbnet_ros.errors import InputError
+
+VALIDATION_SEQUENCE = "08"
+#: The set's ids behind each of our names. An id listed twice may be either.
+IDS = {
+    "ground": (40, 44, 48, 49, 60, 72),
+    "car": (10, 252, 20, 259),
+    "truck": (13, 16, 18, 256, 257, 258, 20, 259),
+    "pedestrian": (30, 254),
+    "cyclist": (31, 32, 253, 255),
+    "pole": (80, 81),
+    "vegetation": (70, 71),
+    "building": (50, 51, 52),
+    "unknown": (11, 15, 99, 20, 259, 51, 52),
+}
+
+
+def scans(root: Path) -> dict[str, list[Path]]:
+    """Return the scans of every labelled sequence."""
+    found = {
+        labels.parent.name: sorted(labels.parent.glob("velodyne/*.bin"))
+        for labels in sorted(root.glob("sequences/*/labels"))
+    }
+    if not found:
+        raise InputError(
+            f"no labels under {root}: get SemanticKITTI from semantic-kitti.org, and lay it out "
+            "as sequences/NN/{velodyne,labels}/"
+        )
+    return found
+
+
+def read_labels(scan: Path) -> tuple[Ints, Ints]:
+    """Return each point's class id and instance id."""
+    packed = np.fromfile(scan.parent.parent / "labels" / f"{scan.stem}.label", "<u4")
+    return packed & 0xFFFF, packed >> 16
+
+
+def ground_f1(found: Mask, ids: Ints) -> float:
+    """Score a ground mask, without unlabelled points and vegetation, which may be grass."""
+    scored = ~np.isin(ids, (0, 1, 70))
+    truth = np.isin(ids, IDS["ground"])
+    return float(2 * (found & truth).sum() / ((found & scored).sum() + truth.sum()))

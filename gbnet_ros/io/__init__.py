@@ -1,0 +1,1 @@
+"""Clouds in, results out: messages, bags and files. Nothing here needs ROS."""

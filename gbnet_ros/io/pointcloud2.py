@@ -1,0 +1,95 @@
+"""sensor_msgs/PointCloud2 to and from NumPy, whatever its layout."""
+
+import time
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gbnet_ros.cloud import MAX_POINTS, Cloud
+from gbnet_ros.errors import InputError
+from gbnet_ros.io.types import msg, time_of
+from gbnet_ros.transforms import stamp_ns
+
+_DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
+_CODES = {np.dtype(kind): code for code, kind in _DATATYPES.items()}
+_REMEDY = "check the driver that publishes it"
+
+
+def decode(message: Any, started: float | None = None) -> Cloud:
+    """Read x, y and z by name. `started` is the `perf_counter` at which the bytes were raw."""
+    started = started or time.perf_counter()
+    rows, columns, step = int(message.height), int(message.width), int(message.point_step)
+    if rows * columns > MAX_POINTS:
+        raise InputError(
+            f"the cloud has {rows * columns:,} points: thin it to {MAX_POINTS:,} or fewer"
+        )
+    xyz = np.empty((rows * columns, 3), np.float32)
+    if len(xyz):
+        data = np.frombuffer(message.data, np.uint8)
+        # Drivers that filter a cloud often leave row_step at 0, or at what it was before.
+        packed = rows == 1 or len(data) == rows * columns * step
+        row_step = columns * step if packed else int(message.row_step)
+        if row_step < columns * step or len(data) < (rows - 1) * row_step + columns * step:
+            raise InputError(
+                f"the cloud's {len(data)} bytes do not hold {rows} x {columns} points of {step} "
+                f"bytes: {_REMEDY}"
+            )
+        for axis, name in enumerate("xyz"):
+            kind, offset = _field(message, name)
+            with np.errstate(over="ignore", invalid="ignore"):
+                xyz.reshape(rows, columns, 3)[..., axis] = np.ndarray(
+                    (rows, columns), kind, data, offset, (row_step, step)
+                )
+    elapsed_ms = (time.perf_counter() - started) * 1e3
+    return Cloud(
+        xyz, message.header.frame_id, stamp_ns(message.header), rows if len(xyz) else 1, elapsed_ms
+    )
+
+
+def header_of(cloud: Cloud) -> Any:
+    return msg.Header(time_of(cloud.stamp_ns), cloud.frame_id)
+
+
+def encode(cloud: Cloud, **more: NDArray[Any]) -> Any:
+    """Return the cloud's points in its own order and shape, with the fields in `more`."""
+    columns = dict(zip("xyz", cloud.xyz.astype(np.float32, copy=False).T, strict=True)) | more
+    layout = np.dtype([(name, values.dtype) for name, values in columns.items()], align=True)
+    records = np.zeros(len(cloud.xyz), layout)
+    for name, values in columns.items():
+        records[name] = values
+    assert layout.fields is not None
+    width = len(records) // cloud.rows
+    return msg.PointCloud2(
+        header=header_of(cloud),
+        height=cloud.rows,
+        width=width,
+        fields=[
+            msg.PointField(name, field[1], _CODES[field[0]], 1)
+            for name, field in layout.fields.items()
+        ],
+        is_bigendian=False,
+        point_step=layout.itemsize,
+        row_step=layout.itemsize * width,
+        data=records.view(np.uint8),
+        is_dense=bool(np.isfinite(cloud.xyz).all()),
+    )
+
+
+def _field(message: Any, name: str) -> tuple[np.dtype[Any], int]:
+    field = next((field for field in message.fields if field.name == name), None)
+    if field is None:
+        names = ", ".join(repr(field.name) for field in message.fields[:12]) or "none"
+        raise InputError(f"the cloud has no field '{name}' (its fields: {names}): {_REMEDY}")
+    if field.datatype not in _DATATYPES:
+        raise InputError(f"field '{name}' has the unknown datatype {field.datatype}: {_REMEDY}")
+    kind = np.dtype(_DATATYPES[field.datatype]).newbyteorder(">" if message.is_bigendian else "<")
+    if kind.kind != "f":
+        raise InputError(
+            f"field '{name}' holds integers, of no known unit: publish metres as floats"
+        )
+    if field.offset + kind.itemsize > message.point_step:
+        raise InputError(
+            f"field '{name}' ends past the point's {message.point_step} bytes: {_REMEDY}"
+        )
+    return kind, int(field.offset)

@@ -1,0 +1,162 @@
+"""A picture of one result: from behind the sensor, and from above."""
+
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from gbnet_ros.arrays import Floats, Ints
+from gbnet_ros.geometry.boxes import corners, turn
+from gbnet_ros.io.messages import point_colours
+from gbnet_ros.palette import colour
+from gbnet_ros.result import GROUND, UNLABELED, Detection, Result
+
+_PANEL = (900, 840)  # pixels, width and height
+_BANNER = 70
+_BACKGROUND = (16, 19, 26)
+_INK = "#e6e9ef"
+_EDGES = (
+    [(i, (i + 1) % 4) for i in range(4)]
+    + [(4 + i, 4 + (i + 1) % 4) for i in range(4)]
+    + [(i, i + 4) for i in range(4)]
+)
+#: Levelled points [N, 3] to pixel column, pixel row and depth.
+_Camera = Callable[[Floats], Floats]
+
+
+def draw_preview(result: Result, title: str, path: Path) -> None:
+    level = result.level
+    shown = np.flatnonzero(result.labels != UNLABELED)
+    points = result.cloud.xyz[shown] @ level.rotation.T + (0, 0, level.height_m)
+    named = [found for found in result.objects if found.name in result.legend.salient]
+    boxes = result.boxes(levelled=True)[
+        [found.name in result.legend.salient for found in result.objects]
+    ]
+    colours = point_colours(result)[shown]
+
+    width, height = 2 * _PANEL[0], _PANEL[1] + _BANNER
+    figure = Figure((width / 100, height / 100), dpi=100, facecolor=_hex(_BACKGROUND))
+    cameras, bar_m = _cameras(
+        points[result.labels[shown] != GROUND] if result.objects else points, boxes
+    )
+    for column, camera in enumerate(cameras):
+        axes = figure.add_axes((column / 2, 0, 0.5 - 2 / width, _PANEL[1] / height))
+        axes.imshow(_splat(camera(points), colours), interpolation="nearest", aspect="auto")
+        axes.set(xlim=(0, _PANEL[0]), ylim=(_PANEL[1], 0))
+        axes.set_axis_off()
+        axes.plot(
+            *camera(np.array([[0, 0, level.height_m]]))[0, :2], "+", color=_INK, markersize=10
+        )
+        _draw_boxes(axes, camera, named, boxes, with_names=column == 0)
+    bar_px = np.linalg.norm(np.diff(camera(np.array([[0, 0, 0], [bar_m, 0, 0]])), axis=0))
+    axes.plot([30, 30 + bar_px], [_PANEL[1] - 25] * 2, color=_INK)
+    axes.text(30, _PANEL[1] - 33, f"{bar_m:g} m", color=_INK)
+
+    counts = Counter(found.name for found in result.objects)
+    summary = f"{title[-70:]}   {len(result.cloud.xyz):,} points   {len(result.objects)} objects"
+    figure.text(0.01, 1 - 26 / height, summary, color=_INK, size=14, parse_math=False)
+    entries = [("ground", "ground"), *((name, f"{name} {n}") for name, n in counts.most_common(11))]
+    dots = [
+        Line2D([], [], marker="o", linestyle="", color=_hex(colour(name))) for name, _ in entries
+    ]
+    legend = figure.legend(
+        dots,
+        [text for _, text in entries],
+        loc="upper left",
+        bbox_to_anchor=(0, 1 - 32 / height),
+        ncol=12,
+        frameon=False,
+        labelcolor=_INK,
+        fontsize=11,
+        handletextpad=0,
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    figure.savefig(path)
+
+
+def _cameras(points: Floats, boxes: Floats) -> tuple[list[_Camera], float]:
+    """Frame most of the points and named objects; return both views and a scale bar's length."""
+    spans = [
+        np.quantile(xy, (q, 1 - q), axis=0)
+        for xy, q in ((points[:, :2], 0.03), (boxes[:, :2], 0.08))
+        if len(xy)
+    ]
+    marks = np.vstack([np.zeros((1, 2)), *spans])
+    middle, reach = (marks.min(0) + marks.max(0)) / 2, max(0.58 * np.ptp(marks, axis=0).max(), 1.0)
+    # A sensor that faces one way is looked along; one that sees all round, along its x axis.
+    heading = np.arctan2(middle[1], middle[0]) if np.hypot(*middle) > 0.5 * reach else 0.0
+    centre_px = np.divide(_PANEL, 2)
+
+    def from_above(xyz: Floats) -> Floats:
+        ahead, left = turn(xyz[:, :2] - middle, -heading).T * _PANEL[1] / 2 / reach
+        return np.column_stack([centre_px[0] - left, centre_px[1] - ahead, 1e3 - xyz[:, 2]])
+
+    def from_behind(xyz: Floats) -> Floats:
+        ahead, left = turn(xyz[:, :2] - middle, -heading).T
+        depth, up = turn(np.column_stack([ahead + 0.95 * reach, xyz[:, 2] - 0.5 * reach]), 0.56).T
+        scale = 0.95 * _PANEL[1] / np.where(depth > 0.05 * reach, depth, np.nan)
+        return np.column_stack(
+            [centre_px[0] - left * scale, 0.85 * centre_px[1] - up * scale, depth]
+        )
+
+    return [from_behind, from_above], 10 ** np.floor(np.log10(reach))
+
+
+def _splat(pixels: Floats, colours: Ints) -> Ints:
+    """Paint points two pixels wide, the nearest last."""
+    image = np.full((_PANEL[1], _PANEL[0], 3), _BACKGROUND, np.uint8)
+    inside = np.flatnonzero(
+        ((pixels[:, :2] >= 0) & (pixels[:, :2] < np.subtract(_PANEL, 1))).all(1)
+    )
+    order = inside[np.argsort(-pixels[inside, 2])]
+    column, row = pixels[order, :2].astype(int).T[:, :, None]
+    image[row + (0, 0, 1, 1), column + (0, 1, 0, 1)] = (
+        colours[order, None, None] >> np.array([16, 8, 0])
+    ) & 255
+    return image
+
+
+def _draw_boxes(
+    axes: Axes, camera: _Camera, named: list[Detection], boxes: Floats, *, with_names: bool
+) -> None:
+    pixels = camera(corners(boxes).reshape(-1, 3))[:, :2].reshape(-1, 8, 2)
+    written: list[tuple[float, float]] = []
+    for found, box in zip(named, pixels, strict=True):
+        tint = _hex(colour(found.name))
+        axes.add_collection(
+            LineCollection(list(box[np.array(_EDGES)]), colors=[tint], linewidths=1.3)
+        )
+        x, y = box[:, 0].mean(), box[:, 1].min() - 6
+        if (
+            with_names
+            and np.isfinite(x)
+            and all(abs(x - u) > 95 or abs(y - v) > 18 for u, v in written)
+        ):
+            written.append((x, y))
+            plate = {
+                "facecolor": _hex(_BACKGROUND),
+                "alpha": 0.75,
+                "linewidth": 0,
+                "pad": 1.5,
+            }
+            axes.text(
+                x,
+                y,
+                f"{found.name} {found.score:.2f}",
+                color=tint,
+                ha="center",
+                size=10,
+                bbox=plate,
+                clip_on=True,
+                parse_math=False,
+            )
+
+
+def _hex(rgb: tuple[int, ...]) -> str:
+    return f"#{bytes(rgb).hex()}"
