@@ -1,0 +1,81 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gbnet_ros.errors import ConfigError, InputError
+from gbnet_ros.geometry.views import BOX_CODES
+from gbnet_training.datasets.catalogue import open_dataset
+from gbnet_training.datasets.labelled_scans import CLASSES, from_simulation
+from gbnet_training.datasets.street import cut_samples
+from gbnet_training.recipe import RECIPES, Data, load_recipe
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in RECIPES.glob("*.yaml")))
+def test_each_recipe_says_where_its_missing_data_comes_from(name, tmp_path):
+    with pytest.raises(InputError, match=r"get .*from \S+\.\S+.*(expected|lay)"):
+        open_dataset(tmp_path, load_recipe(name).data)
+
+
+def test_a_wrong_recipe_key_names_the_nearest():
+    with pytest.raises(ConfigError, match=r"did you mean 'schedule\.epochs'"):
+        load_recipe("lidar", {"schedule.epoch": 3})
+
+
+@pytest.mark.parametrize("name", ["modelnet40", "scanobjectnn", "shapenet_part"])
+def test_shapes_come_z_up_and_epochs_repeat_by_seed(generated, name):
+    dataset = open_dataset(
+        generated, Data(name=name, points=32, augment={"jitter": 0.01, "one_sided": 0.5})
+    )
+    assert np.ptp(dataset.test()["points"][0], axis=0).argmax() == 2
+    first, again, second = (dataset.training(0, epoch)["points"] for epoch in (0, 0, 1))
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, second)
+
+
+def test_part_labels_follow_their_points(generated):
+    samples = open_dataset(
+        generated, Data(name="shapenet_part", points=32, sampler="random")
+    ).training(0, 0)
+    assert np.array_equal(samples["labels"] % 4, samples["points"][..., 2] > 0)
+
+
+def test_s3dis_tests_on_area_5_and_validates_on_whole_rooms(generated):
+    dataset = open_dataset(generated / "indoor3d_sem_seg_hdf5_data", Data(name="s3dis", points=32))
+    assert [
+        len(s["points"]) for s in (dataset.training(0, 0), dataset.validation(), dataset.test())
+    ] == [45, 5, 10]
+    assert dataset.test()["points"].shape[1:] == (32, 9)
+
+
+def test_sydney_folds_are_upright_and_apart(unpacked):
+    dataset = open_dataset(unpacked("sydney"), Data(name="sydney", points=32, fold=1))
+    assert len(dataset.contract.classes) == 14
+    assert len(dataset.test()["labels"]) == 155
+    signs = dataset.test()["points"][
+        dataset.test()["labels"] == dataset.contract.classes.index("traffic_sign")
+    ]
+    assert np.mean(signs[..., :2].std(1).max(1) < signs[..., 2].std(1)) > 0.8
+
+
+def test_street_samples_carry_names_and_whole_boxes(simulated):
+    samples = cut_samples(from_simulation(*simulated), 48)
+    cars = samples["allowed"][:, CLASSES.index("car")]
+    assert cars.sum() >= 5
+    assert samples["codes"].shape == (len(cars), BOX_CODES)
+    assert np.median(np.exp(samples["codes"][cars, 3:5]).max(1)) == pytest.approx(4.3, abs=0.6)
+    assert np.isnan(samples["codes"][samples["allowed"][:, CLASSES.index("building")]]).all()
+
+
+def test_street_epochs_use_no_reported_or_held_back_scan(unpacked, monkeypatch):
+    data, read = unpacked("kitti", "semantickitti", "sydney", "lsood"), []
+    fromfile = np.fromfile
+    monkeypatch.setattr(
+        np, "fromfile", lambda path, *a, **k: read.append(str(path)) or fromfile(path, *a, **k)
+    )
+    samples = open_dataset(data, load_recipe("lidar", {"data.scans": 40}).data).training(0, 0)
+    assert samples["allowed"].any(0).all()
+    assert not {Path(path).stem for path in read if "/kitti/" in path} & set(
+        (data / "kitti/ImageSets/val.txt").read_text().split()
+    )
+    assert not [path for path in read if "sequences/05" in path or "sequences/08" in path]

@@ -1,0 +1,1 @@
+"""Training samples from public data sets and from the simulator."""

@@ -1,0 +1,60 @@
+"""Street scans whose points carry what is known of them, from each source in one form."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gbnet_ros.arrays import Floats, Ints, Mask
+from gbnet_ros.evaluation import semantickitti
+from gbnet_ros.evaluation.kitti import KittiFrame
+from gbnet_ros.geometry.boxes import contains
+from gbnet_ros.io.files import read_bin
+
+from ..simulation.lidar import Scan, World
+
+BOXED = ("car", "truck", "pedestrian", "cyclist")
+SCENERY = ("pole", "vegetation", "building", "unknown")
+CLASSES = BOXED + SCENERY
+
+
+@dataclass(frozen=True)
+class LabelledScan:
+    """Each point has an owner: an object, or a class of scenery."""
+
+    xyz: Floats  # [N, 3]
+    owners: Ints  # [N]
+    allowed: Mask  # [owners, classes]: what each may be; no class where nothing is known
+    boxes: Floats  # [owners, 7], NaN where there is none
+
+
+def one_of(names: Iterable[str]) -> Mask:
+    return np.isin(CLASSES, list(names))
+
+
+def from_kitti(frame: KittiFrame) -> LabelledScan:
+    """KITTI boxes only road users, so all else in its labelled view is some kind of scenery."""
+    xyz = read_bin(frame.path)
+    owners = frame.labelled_points(xyz).astype(np.int32)
+    for number, box in enumerate(frame.boxes):
+        owners[contains(box[None], xyz, margin_m=0.15)[0]] = 2 + number
+    allowed = np.array([one_of([]), one_of(SCENERY), *(one_of([c]) for c in frame.classes)])
+    return LabelledScan(xyz, owners, allowed, np.vstack([np.full((2, 7), np.nan), frame.boxes]))
+
+
+def from_semantickitti(path: Path) -> LabelledScan:
+    ids, instances = semantickitti.read_labels(path)
+    pairs, owners = np.unique(instances << 16 | ids, return_inverse=True)
+    names = [
+        [n for n, known in semantickitti.IDS.items() if pair & 0xFFFF in known] for pair in pairs
+    ]
+    allowed = np.array([one_of(["unknown"] if name == ["ground"] else name) for name in names])
+    return LabelledScan(read_bin(path), owners, allowed, np.full((len(pairs), 7), np.nan))
+
+
+def from_simulation(world: World, scan: Scan) -> LabelledScan:
+    names = np.array(
+        ["unknown" if thing.name == "ground" else thing.name for thing in world.things]
+    )
+    return LabelledScan(scan.xyz, scan.owners, names[:, None] == np.array(CLASSES), scan.boxes)

@@ -1,0 +1,1 @@
+"""The networks, in their fast forms. Tensors are channels last."""

@@ -1,0 +1,69 @@
+"""What turns a backbone's features into names, boxes and point labels."""
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from gbnet_ros.config import Section
+from gbnet_ros.geometry.views import BOX_CODES, CUES
+
+from .gbnet import GBNet
+from .layers import mlp
+from .pae import PAE
+
+Backbone = GBNet | PAE
+_CUE_WIDTH = 96
+# A lone 1 among hundreds of summary channels would take most of a short run to be heard.
+_CATEGORY_GAIN = 8.0
+
+
+class HeadSize(Section):
+    widths: tuple[PositiveInt, ...] = Field((512, 256), min_length=1)
+    dropout: float = Field(0.5, ge=0, lt=1)
+
+
+class Classifier(nn.Module):
+    """Points, and perhaps metric cues, to logits [B, classes].
+
+    With `boxes` there is a second output: the whole box's code, then a logit that the box fits.
+    """
+
+    def __init__(
+        self, backbone: Backbone, size: HeadSize, classes: int, *, cues: bool, boxes: bool
+    ) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.cues = mlp((CUES, _CUE_WIDTH, _CUE_WIDTH)) if cues else None
+        widths = (backbone.summary + _CUE_WIDTH * cues, *size.widths)
+        self.hidden = mlp(widths, dropout=size.dropout)
+        self.logits = nn.Linear(widths[-1], classes)
+        self.box = (
+            nn.Sequential(mlp(widths), nn.Linear(widths[-1], BOX_CODES + 1)) if boxes else None
+        )
+
+    def forward(self, points: Tensor, cues: Tensor | None = None) -> tuple[Tensor, ...]:
+        summary = self.backbone(points)[1]
+        if self.cues is not None:
+            summary = torch.cat([summary, self.cues(cues)], dim=-1)
+        logits = self.logits(self.hidden(summary))
+        return (logits,) if self.box is None else (logits, self.box(summary))
+
+
+class Segmenter(nn.Module):
+    """Points, and for parts a one-hot category [B, categories], to logits [B, N, labels]."""
+
+    def __init__(self, backbone: Backbone, size: HeadSize, labels: int, categories: int) -> None:
+        super().__init__()
+        self.backbone = backbone
+        # One layer over (local, summary, category), split so that the shared part runs once.
+        self.own = nn.Linear(backbone.local, size.widths[0], bias=False)
+        self.shared = nn.Linear(backbone.summary + categories, size.widths[0])
+        self.hidden = mlp((size.widths[0], *size.widths), dropout=size.dropout)
+        self.logits = nn.Linear(size.widths[-1], labels)
+
+    def forward(self, points: Tensor, category: Tensor | None = None) -> tuple[Tensor]:
+        local, summary = self.backbone(points)
+        if category is not None:
+            summary = torch.cat([summary, _CATEGORY_GAIN * category.to(summary.dtype)], dim=-1)
+        joined = (self.own(local) + self.shared(summary)[:, None]).relu()
+        return (self.logits(self.hidden(joined)),)

@@ -1,0 +1,84 @@
+"""A recipe: the data, network and schedule of one training run."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from gbnet_ros.config import Section, read_settings, validate
+from gbnet_ros.errors import ConfigError
+
+from .networks.gbnet import GBNetSize
+from .networks.heads import HeadSize
+from .networks.pae import PAESize
+
+RECIPES = Path(__file__).parent / "recipes"
+
+
+class Augmentation(Section):
+    """For sets of shapes. Street scans have their own, which acts before clustering."""
+
+    scale: float = Field(1.0, ge=1)  # each axis is stretched by between 1 / scale and scale
+    shift: float = Field(0.0, ge=0)
+    rotate: Literal["none", "quarters", "any"] = "none"  # about the up axis
+    jitter: float = Field(0.0, ge=0)
+    one_sided: float = Field(0.0, ge=0, le=1)  # the share of shapes cut to what one view sees
+
+
+class Data(Section):
+    name: Literal["street", "modelnet40", "scanobjectnn", "shapenet_part", "s3dis", "sydney"]
+    points: int = Field(1024, ge=16)
+    #: `farthest` is the node's sampler; `random` is the papers'.
+    sampler: Literal["farthest", "random"] = "farthest"
+    augment: Augmentation = Augmentation()
+    #: Validate and test on one-sided views at unknown headings, as the node meets shapes.
+    score_one_sided: bool = False
+    validation_share: float = Field(0.05, gt=0, lt=1)
+    #: Street: the KITTI drives and SemanticKITTI sequences that validate and do not train.
+    held_back: tuple[str, ...] = ()
+    #: Street: scans cut into clusters for an epoch, and how many such epochs are made and cycled.
+    scans: PositiveInt = 1000
+    distinct_epochs: PositiveInt = 8
+    #: Sydney: the fold to test on.
+    fold: int = Field(0, ge=0, le=3)
+
+
+class Network(Section):
+    backbone: Literal["gbnet", "pae"] = "gbnet"
+    gbnet: GBNetSize = GBNetSize()
+    pae: PAESize = PAESize()
+    head: HeadSize = HeadSize()
+
+
+class Schedule(Section):
+    epochs: PositiveInt = 100
+    batch_size: int = Field(32, ge=2)  # on each device
+    optimiser: Literal["adamw", "sgd", "muon"] = "adamw"
+    learning_rate: PositiveFloat = 0.002
+    final_rate: float = Field(0.01, ge=0, le=1)  # as a share of learning_rate, after a cosine
+    warm_up: float = Field(0.03, ge=0, lt=1)  # as a share of the run
+    weight_decay: float = Field(0.05, ge=0)
+    smoothing: float = Field(0.0, ge=0, lt=1)
+    #: `auto` is bf16 where the processor has it, and float32 elsewhere.
+    precision: Literal["auto", "float32", "bf16", "fp16"] = "auto"
+    #: The epoch that is kept: `last` suits a validation split too small to tell late epochs apart.
+    keep: Literal["best", "last"] = "best"
+    seed: int = Field(0, ge=0)
+
+
+class Recipe(Section):
+    data: Data
+    network: Network = Network()
+    schedule: Schedule = Schedule()
+
+
+def load_recipe(name: str, overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """Read a shipped recipe by its name, or any by its path."""
+    shipped = {path.stem: path for path in RECIPES.glob("*.yaml")}
+    path = shipped.get(name, Path(name))
+    if not path.is_file():
+        raise ConfigError(
+            f"no recipe '{name}': give a YAML file, or one of {', '.join(sorted(shipped))}"
+        )
+    return validate(Recipe, read_settings(path) | dict(overrides or {}))

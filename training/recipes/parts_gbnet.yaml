@@ -1,0 +1,12 @@
+# The shipped `parts_gbnet` bundle: trained and scored on one-sided views at unknown headings.
+data:
+  name: shapenet_part
+  points: 256
+  validation_share: 0.04
+  augment: {scale: 1.2, shift: 0.02, rotate: quarters, jitter: 0.005, one_sided: 0.75}
+  score_one_sided: true
+network:
+  backbone: gbnet
+  gbnet: {neighbours: 10, widths: [32, 32, 48], embedding: 96}
+  head: {widths: [128, 96], dropout: 0}
+schedule: {epochs: 24, batch_size: 24, optimiser: muon, learning_rate: 0.004, weight_decay: 0.1, smoothing: 0.1, keep: last}

@@ -1,0 +1,1 @@
+"""A ray-cast LiDAR in procedural streets. It needs no torch."""
