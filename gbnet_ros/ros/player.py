@@ -1,0 +1,94 @@
+"""Publishes recordings in real time, for machines with no `ros2 bag`."""
+
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from rclpy.duration import Duration
+from rclpy.exceptions import InvalidTopicNameException
+from rclpy.node import Node
+
+from gbnet_ros.errors import ConfigError, InputError
+from gbnet_ros.io.recordings import Recording, TransformEvent
+from gbnet_ros.io.types import CLOUD, STORE, TF, msg, serialise, time_of
+from gbnet_ros.ros.process import latched, message_class
+
+_CLOCK_PERIOD_S = 0.02
+_SETTLE_S = 0.5
+
+
+class Player:
+    def __init__(self, topic: str, stop: threading.Event, *, speed: float, clock: bool) -> None:
+        self._node = node = Node("gbnet_play", start_parameter_services=False)
+        self._stop, self._speed = stop, speed
+        try:
+            self._clouds = node.create_publisher(message_class(CLOUD), topic, 10)
+        except InvalidTopicNameException as error:
+            raise ConfigError(
+                f"'{topic}' is not a topic name: use letters, digits, _ and /"
+            ) from error
+        self._moving = node.create_publisher(message_class(TF), "/tf", 100)
+        self._static = node.create_publisher(message_class(TF), "/tf_static", latched())
+        self._clock = (
+            node.create_publisher(message_class("rosgraph_msgs/msg/Clock"), "/clock", 1)
+            if clock
+            else None
+        )
+        self._known: dict[str, Any] = {}
+
+    def wait_for_subscriber(self) -> None:
+        self._node.get_logger().info(f"waiting for a subscriber on {self._clouds.topic_name}")
+        while not self._clouds.get_subscription_count() and not self._stop.wait(0.05):
+            pass
+        self._stop.wait(_SETTLE_S)  # The other side, and the other topics, match a little later.
+
+    def play(self, recordings: Sequence[Recording], offset_s: float, *, loop: bool) -> int:
+        """Return the number of clouds published."""
+        total = 0
+        while True:
+            count = sum(self._play(recording, offset_s) for recording in recordings)
+            total += count
+            if not count and not self._stop.is_set():
+                raise InputError(
+                    f"no cloud can be read from {offset_s:g} s on: check the input and --offset"
+                )
+            if not loop or self._stop.wait(0.1):
+                break
+        self._clouds.wait_for_all_acked(Duration(seconds=2))
+        return total
+
+    def _play(self, recording: Recording, offset_s: float) -> int:
+        count, origin = 0, None
+        for event in recording.events(offset_s):
+            if isinstance(event, TransformEvent) and event.static:
+                # A late subscriber gets only the last message, so that one holds them all.
+                self._known |= {t.child_frame_id: t for t in event.message.transforms}
+                self._static.publish(serialise(msg.TFMessage(list(self._known.values()))))
+                continue
+            moving = isinstance(event, TransformEvent)
+            try:
+                message = event.message if isinstance(event, TransformEvent) else event.message()
+            except InputError as error:
+                self._node.get_logger().warning(str(error))
+                continue
+            raw = bytes(STORE.serialize_cdr(message, TF if moving else CLOUD))
+            origin = origin or (time.monotonic() + 0.05, event.time_ns)
+            if not self._wait_until(event.time_ns, *origin):
+                break
+            (self._moving if moving else self._clouds).publish(raw)
+            count += not moving
+        return count
+
+    def _wait_until(self, time_ns: int, started_s: float, first_ns: int) -> bool:
+        """Keep /clock running until the recording's `time_ns`; return False if told to stop."""
+        while True:
+            now_ns = min(
+                time_ns, first_ns + int((time.monotonic() - started_s) * self._speed * 1e9)
+            )
+            if self._clock and now_ns >= first_ns:
+                self._clock.publish(serialise(msg.Clock(time_of(now_ns))))
+            if self._stop.wait(min((time_ns - now_ns) / self._speed / 1e9, _CLOCK_PERIOD_S)):
+                return False
+            if now_ns == time_ns:
+                return True
