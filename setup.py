@@ -5,7 +5,7 @@ from pathlib import Path
 from setuptools import setup
 
 NAME = "gbnet_ros"
-SUBPACKAGES = ["cli", "evaluation", "geometry", "inference", "io", "ros"]
+SUBPACKAGES = ["benchmark", "cli", "evaluation", "geometry", "inference", "io", "ros"]
 TRAINING_SUBPACKAGES = ["datasets", "networks", "simulation"]
 
 
@@ -36,7 +36,7 @@ setup(
         (f"share/{NAME}/hook", ["resource/programs.dsv"]),
         shared(Path("launch")),
         shared(Path("config")),
-        *(shared(bundle) for bundle in sorted(Path("models").iterdir()) if bundle.is_dir()),
+        *(shared(bundle) for bundle in sorted(Path("models").rglob("*")) if bundle.is_dir()),
     ],
     install_requires=[
         "matplotlib>=3.7",
@@ -63,7 +63,7 @@ setup(
             "torch>=2.6",
         ],
         "gpu": ["cuda-bindings", "tensorrt>=10.3"],
-        "bench": ["motmetrics", "open3d", "psutil", "pypatchworkpp"],
+        "bench": ["motmetrics", "open3d", "pypatchworkpp"],
     },
     entry_points={
         "console_scripts": ["gbnet = gbnet_ros.cli:main", "gbnet_node = gbnet_ros.ros.main:main"]

@@ -83,6 +83,9 @@ class ObjectConfig(Section):
         description="The network sees this many clusters a frame, nearest first; the rest are "
         "`unknown`.",
     )
+    screen: bool = Field(
+        True, description="Let the bundle's cheap first stage name small, plain scenery."
+    )
     classes: tuple[str, ...] = Field(
         (), description="Publish only objects of these classes; none listed means all."
     )
@@ -123,6 +126,11 @@ class Config(Section):
         "auto",
         description="`tensorrt`, `onnxruntime`, or `auto`, which takes TensorRT where it and a "
         "GPU are present.",
+    )
+    precision: Literal["auto", "float32", "fp16", "int8"] = Field(
+        "auto",
+        description="Which of the bundle's graphs runs: `float32`, `fp16`, `int8`, or `auto`, "
+        "which is `fp16` in TensorRT.",
     )
     threads: int = Field(0, ge=0, le=256, description="CPU threads for the network; 0 is up to 4.")
     crop: CropConfig = CropConfig()

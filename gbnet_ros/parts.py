@@ -34,7 +34,7 @@ class PartLabeller:
                 f"'{config.part_model}' knows no class of '{config.model}': it has parts for "
                 f"{', '.join(known)}"
             )
-        self._backend, _ = open_backend(bundle, config.backend, config.threads)
+        self._backend, _ = open_backend(bundle, config)
         self._own_parts = np.array(
             [np.isin(range(len(manifest.classes)), p) for p in manifest.categories.values()]
         )

@@ -24,7 +24,7 @@ from gbnet_ros.tracking import Tracked, Tracker
 from gbnet_ros.transforms import Transforms
 
 #: The settings that need a new `Pipeline`.
-FIXED_KEYS = ("model", "part_model", "backend", "threads")
+FIXED_KEYS = ("model", "part_model", "backend", "precision", "threads")
 _NO_GROUND = (
     "no ground plane in view, so up is assumed: publish a transform from base_link to the sensor"
 )
@@ -81,7 +81,7 @@ class Pipeline:
         clock.lap("cluster")
         views = self._recogniser.view(clusters, scene.level.height_m)
         clock.lap("sample")
-        evidence = self._recogniser.classify(views, config.objects)
+        evidence = self._recogniser.classify(views, clusters.counts, config.objects)
         clock.lap("network")
         assembly = assemble(
             clusters, evidence, self._recogniser.vocabulary, config.objects.min_score

@@ -10,10 +10,12 @@ from gbnet_ros.config import Config, ObjectConfig
 from gbnet_ros.errors import ModelError
 from gbnet_ros.geometry.clusters import Clusters
 from gbnet_ros.geometry.views import Views, decode_boxes, view_clusters
-from gbnet_ros.inference.backend import open_backend
+from gbnet_ros.inference.backend import Backend, open_backend
 from gbnet_ros.inference.bundle import Bundle
 
 UNKNOWN = "unknown"
+_SCREEN_CHANCE = 0.04
+_SCREEN_POINTS = 300
 
 
 @dataclass(frozen=True)
@@ -63,26 +65,37 @@ class Recogniser:
             raise ModelError(
                 f"'{config.model}' is a {manifest.task} bundle: set model to a classifier"
             )
-        self.backend, self.backend_report = open_backend(bundle, config.backend, config.threads)
+        self.backend, self.backend_report = open_backend(bundle, config)
+        screen = bundle.screen()
+        self._screen = open_backend(screen, config)[0] if screen else None
         names = manifest.classes + (() if UNKNOWN in manifest.classes else (UNKNOWN,))
         self.vocabulary = Vocabulary(names, np.isin(names, manifest.boxed))
 
     def view(self, clusters: Clusters, sensor_height_m: float) -> Views:
         return view_clusters(clusters, self._manifest.points, sensor_height_m)
 
-    def classify(self, views: Views, config: ObjectConfig) -> Evidence:
-        """Run the network, once, on the nearest clusters. The others are `unknown`."""
-        manifest, names = self._manifest, self.vocabulary.names
-        chances = np.zeros((len(views.boxes), len(names)))
-        fit, whole = np.zeros(len(chances)), views.boxes.copy()
+    def classify(self, views: Views, counts: Ints, config: ObjectConfig) -> Evidence:
+        """Name the nearest clusters, in one batch for each stage. The others are `unknown`."""
+        chances = np.zeros((len(counts), len(self.vocabulary.names)))
+        evidence = Evidence(chances, np.zeros(len(counts)), views.boxes, views.boxes.copy())
         order = np.argsort(np.hypot(views.boxes[:, 0], views.boxes[:, 1]))
-        near = order[: config.max_named]
+        rows = order[: config.max_named]
         chances[order[config.max_named :]] = self.vocabulary.unknown
-        if len(near):
-            inputs = {"points": manifest.upright(views.points[near]), "cues": views.cues[near]}
-            logits, *boxes = self.backend.run({name: inputs[name] for name in manifest.inputs})
-            chances[near, : len(manifest.classes)] = softmax(logits, axis=1)
-            if boxes:
-                fit[near] = expit(boxes[0][:, -1])
-                whole[near] = decode_boxes(boxes[0], views.boxes[near])
-        return Evidence(chances, fit, views.boxes, whole)
+        if self._screen and config.screen:
+            # A large cluster holds many points' labels, so it always gets the better network.
+            passed = counts[rows] > _SCREEN_POINTS
+            self._run(self._screen, views, rows[~passed], evidence)
+            rows = rows[passed | (chances[rows] @ self.vocabulary.boxed > _SCREEN_CHANCE)]
+        self._run(self.backend, views, rows, evidence)
+        return evidence
+
+    def _run(self, backend: Backend, views: Views, rows: Ints, evidence: Evidence) -> None:
+        if not len(rows):
+            return
+        manifest = self._manifest
+        inputs = {"points": manifest.upright(views.points[rows]), "cues": views.cues[rows]}
+        logits, *boxes = backend.run({name: inputs[name] for name in manifest.inputs})
+        evidence.chances[rows, : len(manifest.classes)] = softmax(logits, axis=1)
+        if boxes:
+            evidence.fit[rows] = expit(boxes[0][:, -1])
+            evidence.whole[rows] = decode_boxes(boxes[0], views.boxes[rows])

@@ -5,8 +5,9 @@ import sys
 
 import typer
 
-from gbnet_ros.cli import live, models, run
+from gbnet_ros.cli import bench, live, models, run
 from gbnet_ros.errors import GbnetError
+from gbnet_ros.memory import keep_freed_memory
 
 app = typer.Typer(
     help="Named 3D boxes from point clouds.",
@@ -21,9 +22,12 @@ app.command()(live.play)
 app.command(context_settings=_TAKES_ROS_ARGUMENTS)(live.rviz)
 app.command()(models.train)
 app.command()(models.export)
+app.command()(models.engine)
+app.command()(bench.bench)
 
 
 def main() -> None:
+    keep_freed_memory()
     handler = logging.StreamHandler()
     logging.getLogger("gbnet_ros").addHandler(handler)
     try:

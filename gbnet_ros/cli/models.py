@@ -1,5 +1,6 @@
-"""`gbnet train` and `gbnet export`."""
+"""`gbnet train`, `gbnet export` and `gbnet engine`."""
 
+from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,11 @@ import typer
 from gbnet_ros.cli.options import Overwrite, Settings, needs
 
 _TRAIN_EXTRA = "install the `train` extra, as in pip install '.[train]'"
+
+
+class Reduced(str, Enum):
+    FP16 = "fp16"
+    INT8 = "int8"
 
 
 def train(
@@ -38,11 +44,37 @@ def train(
 def export(
     checkpoint: Annotated[Path, typer.Argument(help="Ours (.safetensors), or the GBNet authors'.")],
     out: Annotated[Path, typer.Option(help="The bundle's folder.")],
+    precision: Annotated[
+        list[Reduced] | None, typer.Option(help="Add a graph in this precision; repeatable.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Turn a checkpoint into a model bundle, and check it against PyTorch."""
     with needs(_TRAIN_EXTRA):
         from gbnet_training import export as exporter
 
-    difference = exporter.export(checkpoint, out, overwrite=overwrite)
+    difference = exporter.export(
+        checkpoint, out, [p.value for p in precision or []], overwrite=overwrite
+    )
     typer.echo(f"Wrote {out}; its outputs are within {difference:.1e} of PyTorch's.")
+
+
+def engine(
+    bundles: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[BUNDLE]...", help="Names or folders; by default all shipped."),
+    ] = None,
+    settings: Settings = None,
+) -> None:
+    """Build TensorRT engines into the cache, and check them against ONNX Runtime."""
+    from gbnet_ros.config import load_config, parse_assignments
+    from gbnet_ros.inference.bundle import Bundle, shipped
+    from gbnet_ros.inference.check import check_engine
+
+    config = load_config(overrides=parse_assignments(settings or []))
+    for bundle in [Bundle.load(name) for name in bundles or shipped()]:
+        for stage in filter(None, (bundle, bundle.screen())):
+            typer.echo(
+                f"{stage.folder.relative_to(bundle.folder.parent)}: "
+                f"{check_engine(stage, config.precision)}"
+            )

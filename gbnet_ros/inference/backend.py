@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from gbnet_ros.arrays import Floats
+from gbnet_ros.config import Config
 from gbnet_ros.errors import ModelError, UnavailableError
 from gbnet_ros.inference.bundle import Bundle
 from gbnet_ros.inference.onnx_runtime import OnnxRuntime
@@ -20,12 +21,12 @@ class Backend(Protocol):
         """Map float32 inputs, with a batch of one or more, to the graph's outputs in order."""
 
 
-def open_backend(bundle: Bundle, name: str = "auto", threads: int = 0) -> tuple[Backend, str]:
-    """Open the back end called `name`, and say which it is. Only `auto` may settle for the CPU."""
-    reason = ""
-    if name != OnnxRuntime.name:
+def open_backend(bundle: Bundle, config: Config) -> tuple[Backend, str]:
+    """Open the chosen back end, and say which it is. Only `auto` may settle for the CPU."""
+    name, reason = config.backend, ""
+    if name == TensorRT.name or (name == "auto" and config.precision != "int8"):
         try:
-            backend = TensorRT(bundle)
+            backend = TensorRT(bundle, config.precision)
         except ModelError as error:
             if name != "auto":
                 raise ModelError(f"{error}; or set backend to onnxruntime") from error
@@ -33,5 +34,8 @@ def open_backend(bundle: Bundle, name: str = "auto", threads: int = 0) -> tuple[
                 _log.warning("falling back to the CPU: %s", error)
             reason = f" ({str(error).split(':')[0]})"
         else:
-            return backend, f"TensorRT on {backend.device}"
-    return OnnxRuntime(bundle.graph, threads), f"ONNX Runtime on the CPU{reason}"
+            return backend, f"TensorRT on {backend.device}, {backend.precision}"
+    precision = "float32" if config.precision == "auto" else config.precision
+    return OnnxRuntime(
+        bundle.graph(precision), config.threads
+    ), f"ONNX Runtime on the CPU, {precision}{reason}"

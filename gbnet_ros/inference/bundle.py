@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from gbnet_ros.arrays import Floats
 from gbnet_ros.config import Section
@@ -17,7 +17,8 @@ from gbnet_ros.resources import share
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-GRAPH = "model.onnx"
+SCREEN = "screen"
+_AGAIN = "export or copy the bundle again"
 Task = Literal["classify", "parts", "scene"]
 UpAxis = Literal["y", "z"]
 
@@ -60,37 +61,66 @@ class Manifest(Contract):
     format_version: int
     network: str
     sha256: str
+    #: The hashes of the graphs in reduced precision, if any were exported.
+    reduced: dict[Literal["fp16", "int8"], str] = Field(default_factory=dict)
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        return {"float32": self.sha256, **{str(key): value for key, value in self.reduced.items()}}
+
+
+def graph_file(precision: str) -> str:
+    return "model.onnx" if precision == "float32" else f"model.{precision}.onnx"
 
 
 @dataclass(frozen=True)
 class Bundle:
     folder: Path
     manifest: Manifest
-    graph: bytes
 
     @classmethod
     def load(cls, name: str | Path) -> "Bundle":
         """Open a shipped bundle by its name, or any bundle by its folder."""
-        shipped = {path.parent.name: path.parent for path in share("models").glob(f"*/{MANIFEST}")}
-        folder = shipped.get(str(name), Path(name).expanduser())
+        folder = shipped().get(str(name), Path(name).expanduser())
         try:
             fields = json.loads((folder / MANIFEST).read_bytes())
             if fields["format_version"] > FORMAT_VERSION:
                 raise ModelError(f"{folder} is in a newer bundle format: upgrade gbnet_ros")
-            manifest = Manifest.model_validate(fields)
-            graph = (folder / GRAPH).read_bytes()
+            return cls(folder, Manifest.model_validate(fields))
         except OSError as error:
             raise ModelError(
                 f"no model bundle '{name}' ({error.filename}: {error.strerror}): name a folder "
-                f"that `gbnet export` wrote, or one of {', '.join(sorted(shipped))}"
+                f"that `gbnet export` wrote, or one of {', '.join(shipped())}"
             ) from error
-        except (ValidationError, ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError) as error:
+            raise ModelError(f"{folder / MANIFEST} is damaged: {_AGAIN}") from error
+
+    def graph(self, precision: str = "float32") -> bytes:
+        path = self.folder / graph_file(precision)
+        if precision not in self.manifest.hashes:
             raise ModelError(
-                f"{folder / MANIFEST} is damaged: export or copy the bundle again"
-            ) from error
-        if hashlib.sha256(graph).hexdigest() != manifest.sha256:
-            raise ModelError(
-                f"{folder / GRAPH} does not match its manifest's hash: export or copy the "
-                "bundle again"
+                f"{self.folder} has no {precision} graph: export it with --precision {precision}"
             )
-        return cls(folder, manifest, graph)
+        try:
+            graph = path.read_bytes()
+        except OSError as error:
+            raise ModelError(f"cannot read {path} ({error.strerror}): {_AGAIN}") from error
+        if hashlib.sha256(graph).hexdigest() != self.manifest.hashes[precision]:
+            raise ModelError(f"{path} does not match its manifest's hash: {_AGAIN}")
+        return graph
+
+    def screen(self) -> "Bundle | None":
+        """Return the cheap first stage in the folder `screen`, if there is one."""
+        if not (self.folder / SCREEN).is_dir():
+            return None
+        screen = Bundle.load(self.folder.absolute() / SCREEN)
+        shared = set(Contract.model_fields)
+        if screen.manifest.model_dump(include=shared) != self.manifest.model_dump(include=shared):
+            raise ModelError(
+                f"{screen.folder} has other classes or inputs than its bundle: retrain or remove it"
+            )
+        return screen
+
+
+def shipped() -> dict[str, Path]:
+    return {path.parent.name: path.parent for path in sorted(share("models").glob(f"*/{MANIFEST}"))}

@@ -3,12 +3,15 @@
 import ctypes
 import importlib
 import weakref
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from gbnet_ros.errors import ModelError, UnavailableError
+
+Work = Callable[[], object]
 
 
 @cache
@@ -37,23 +40,75 @@ def device_name() -> str:
     return f"{properties.name.decode().rstrip(chr(0))} (sm {properties.major}.{properties.minor})"
 
 
+class Stream:
+    """A stream of our own: work on the default one cannot be captured."""
+
+    def __init__(self) -> None:
+        self.handle = int(call("cudaStreamCreateWithFlags", runtime().cudaStreamNonBlocking))
+        _release_with(self, "cudaStreamDestroy", self.handle)
+
+    def wait(self) -> None:
+        call("cudaStreamSynchronize", self.handle)
+
+    def capture(self, work: Work) -> Work:
+        """Record what `work` puts on this stream as a CUDA graph, and return its launcher."""
+        call(
+            "cudaStreamBeginCapture",
+            self.handle,
+            runtime().cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal,
+        )
+        try:
+            try:
+                work()
+            finally:
+                graph = call("cudaStreamEndCapture", self.handle)
+                _release_with(self, "cudaGraphDestroy", graph)
+            launchable = call("cudaGraphInstantiate", graph, 0)
+        except ModelError:
+            runtime().cudaGetLastError()  # Clears the error, which TensorRT would take for its own.
+            raise
+        _release_with(self, "cudaGraphExecDestroy", launchable)
+        return partial(call, "cudaGraphLaunch", launchable, self.handle)
+
+
 class Buffer:
-    """A float32 array in pinned memory, and its twin on the GPU."""
+    """A float32 array on the GPU, and if `pinned` its twin `host`."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
+    def __init__(self, shape: tuple[int, ...], *, pinned: bool = True) -> None:
         count = int(np.prod(shape))
-        self._pinned = int(call("cudaMallocHost", 4 * count))
-        weakref.finalize(self, runtime().cudaFreeHost, self._pinned)
         self.address = int(call("cudaMalloc", 4 * count))
-        weakref.finalize(self, runtime().cudaFree, self.address)
-        self.host = np.ctypeslib.as_array(
-            (ctypes.c_float * count).from_address(self._pinned)
-        ).reshape(shape)
+        _release_with(self, "cudaFree", self.address)
+        if pinned:
+            self._pinned = int(call("cudaMallocHost", 4 * count))
+            _release_with(self, "cudaFreeHost", self._pinned)
+            self.host = np.ctypeslib.as_array(
+                (ctypes.c_float * count).from_address(self._pinned)
+            ).reshape(shape)
+            self.host[:] = 0  # The padding of a bucket is computed too, so it must be finite.
 
-    def upload(self, rows: int, stream: Any) -> None:
+    def upload(self, rows: int, stream: Stream) -> None:
         kind = runtime().cudaMemcpyKind.cudaMemcpyHostToDevice
-        call("cudaMemcpyAsync", self.address, self._pinned, self.host[:rows].nbytes, kind, stream)
+        call(
+            "cudaMemcpyAsync",
+            self.address,
+            self._pinned,
+            self.host[:rows].nbytes,
+            kind,
+            stream.handle,
+        )
 
-    def download(self, rows: int, stream: Any) -> None:
+    def download(self, rows: int, stream: Stream) -> None:
         kind = runtime().cudaMemcpyKind.cudaMemcpyDeviceToHost
-        call("cudaMemcpyAsync", self._pinned, self.address, self.host[:rows].nbytes, kind, stream)
+        call(
+            "cudaMemcpyAsync",
+            self._pinned,
+            self.address,
+            self.host[:rows].nbytes,
+            kind,
+            stream.handle,
+        )
+
+
+def _release_with(owner: object, name: str, handle: object) -> None:
+    # At exit the driver frees everything, and may already be gone.
+    weakref.finalize(owner, call, name, handle).atexit = False

@@ -38,13 +38,16 @@ def logger() -> Any:
     return Recorder()
 
 
-def max_batch(points: int) -> int:
-    """Return how many sets of `points` an engine takes at once."""
-    return max(1, _POINTS_PER_BATCH // points)
+def buckets(points: int) -> list[int]:
+    """Return the batch sizes at which sets of `points` run: powers of two, from 1."""
+    return [2**power for power in range(max(1, _POINTS_PER_BATCH // points).bit_length())]
 
 
-def build_engine(graph: bytes, batch: int) -> bytes:
-    """Build an engine for batches of 1 to `batch`. TensorRT-RTX needs no GPU for this."""
+def build_engine(graph: bytes, batch: int, timings: bytes = b"") -> tuple[bytes, bytes]:
+    """Build an engine for batches of 1 to `batch`; return it, and the timing cache as it now is.
+
+    Precision is the graph's own. TensorRT-RTX needs no GPU for this.
+    """
     trt, log = library(), logger()
     log.errors.clear()
     builder = trt.Builder(log)
@@ -62,9 +65,13 @@ def build_engine(graph: bytes, batch: int) -> bytes:
         profile.set_shape(tensor.name, (1, *rest), (max(1, batch // 4), *rest), (batch, *rest))
     if config.add_optimization_profile(profile) < 0:
         raise ModelError(f"TensorRT refuses batches of 1 to {batch}: export with a dynamic batch")
+    timing_cache = config.create_timing_cache(timings)
+    if timing_cache is None or not config.set_timing_cache(timing_cache, False):
+        timing_cache = None  # It only saves time, and TensorRT-RTX times nothing.
     engine = builder.build_serialized_network(network, config)
     if engine is None:
         raise ModelError(
             f"TensorRT cannot build the model: {(log.errors or ['no reason given'])[0]}"
         )
-    return bytes(engine)
+    measured = None if timing_cache is None else timing_cache.serialize()
+    return bytes(engine), b"" if measured is None else bytes(measured)

@@ -1,7 +1,9 @@
 """The GPU back end. Use one instance from one thread at a time."""
 
-import weakref
+import logging
 from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,52 +13,108 @@ from gbnet_ros.inference import cuda, tensorrt_builder
 from gbnet_ros.inference.bundle import Bundle
 from gbnet_ros.inference.engine_cache import cached_engine
 
+_log = logging.getLogger(__name__)
+
 
 class TensorRT:
+    """A batch is padded to the next bucket, which is one CUDA graph: copy, run, copy back.
+
+    All device and pinned memory is allocated here, once.
+    """
+
     name = "tensorrt"
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, precision: str = "auto") -> None:
         self.device = cuda.device_name()
         trt, manifest = tensorrt_builder.library(), bundle.manifest
-        self._batch = tensorrt_builder.max_batch(manifest.points)
+        if precision == "int8":
+            raise ModelError("int8 graphs are for the CPU: set precision to fp16 or float32")
+        self.precision = (
+            precision
+            if precision != "auto"
+            else "fp16"
+            if "fp16" in manifest.reduced
+            else "float32"
+        )
+        graph, sizes = bundle.graph(self.precision), tensorrt_builder.buckets(manifest.points)
         self._runtime = trt.Runtime(tensorrt_builder.logger())
         self._engine = cached_engine(
-            (manifest.sha256, trt.__name__, trt.__version__, self.device, self._batch),
-            lambda: tensorrt_builder.build_engine(bundle.graph, self._batch),
+            (trt.__name__, trt.__version__, self.device),
+            (manifest.hashes[self.precision], self.precision, sizes),
+            partial(tensorrt_builder.build_engine, graph, sizes[-1]),
             self._runtime.deserialize_cuda_engine,
         )
-        self._context = self._engine.create_execution_context()
-        self._require(self._context is not None, "make an execution context")
-        self._stream = cuda.call("cudaStreamCreate")
-        weakref.finalize(self, cuda.runtime().cudaStreamDestroy, self._stream)
-        self._inputs = {name: self._bind(name) for name in manifest.inputs}
-        self._outputs = [self._bind(name) for name in manifest.outputs]
+        self._stream = cuda.Stream()
+        self._inputs, self._outputs = (
+            {
+                name: cuda.Buffer((sizes[-1], *tuple(self._engine.get_tensor_shape(name))[1:]))
+                for name in names
+            }
+            for names in (manifest.inputs, manifest.outputs)
+        )
+        self._options = self._runtime_options(trt)
+        # A graph is valid only while its context keeps its shapes, so each bucket has its own.
+        # They never run together, so they share their working memory.
+        self._scratch = cuda.Buffer((self._engine.device_memory_size_v2 // 4 + 1,), pinned=False)
+        self._contexts = {size: self._context(size) for size in sizes}
+        self._launch = {size: self._capture(size) for size in sizes}
 
     def run(self, inputs: Mapping[str, Floats]) -> list[Floats]:
-        total = len(inputs["points"])
-        results = [np.empty((total, *out.host.shape[1:]), np.float32) for out in self._outputs]
-        for start in range(0, total, self._batch):
-            rows = min(self._batch, total - start)
+        total, largest = len(inputs["points"]), max(self._launch)
+        results: list[Floats] = [
+            np.empty((total, *out.host.shape[1:]), np.float32) for out in self._outputs.values()
+        ]
+        for start in range(0, total, largest):
+            rows = min(largest, total - start)
             for name, buffer in self._inputs.items():
                 buffer.host[:rows] = inputs[name][start : start + rows]
-                shape = buffer.host[:rows].shape
-                self._require(self._context.set_input_shape(name, shape), f"shape {name}")
-                buffer.upload(rows, self._stream)
-            self._require(self._context.execute_async_v3(int(self._stream)), "run the engine")
-            for buffer in self._outputs:
-                buffer.download(rows, self._stream)
-            cuda.call("cudaStreamSynchronize", self._stream)
-            for result, buffer in zip(results, self._outputs, strict=True):
+            self._launch[min(size for size in self._launch if size >= rows)]()
+            self._stream.wait()
+            for result, buffer in zip(results, self._outputs.values(), strict=True):
                 result[start : start + rows] = buffer.host[:rows]
-        return list(results)
+        return results
 
-    def _bind(self, name: str) -> cuda.Buffer:
-        buffer = cuda.Buffer((self._batch, *tuple(self._engine.get_tensor_shape(name))[1:]))
-        self._require(self._context.set_tensor_address(name, buffer.address), f"bind {name}")
-        return buffer
+    def _runtime_options(self, trt: Any) -> Any:
+        """TensorRT-RTX compiles kernels for each shape, by default too late for a capture."""
+        strategy = trt.ExecutionContextAllocationStrategy.USER_MANAGED
+        if not hasattr(trt, "DynamicShapesKernelSpecializationStrategy"):
+            return strategy
+        options = self._engine.create_runtime_config()
+        options.set_execution_context_allocation_strategy(strategy)
+        options.dynamic_shapes_kernel_specialization_strategy = (
+            trt.DynamicShapesKernelSpecializationStrategy.EAGER
+        )
+        return options
 
-    @staticmethod
-    def _require(done: bool, action: str) -> None:
-        if not done:
-            reason = (tensorrt_builder.logger().errors or ["no reason given"])[-1]
-            raise ModelError(f"TensorRT cannot {action}: {reason}")
+    def _context(self, size: int) -> Any:
+        context = self._engine.create_execution_context(self._options)
+        _require(context is not None, "make an execution context")
+        context.set_device_memory(self._scratch.address, self._engine.device_memory_size_v2)
+        for name, buffer in self._inputs.items():
+            _require(context.set_input_shape(name, buffer.host[:size].shape), f"shape {name}")
+        for name, buffer in (self._inputs | self._outputs).items():
+            _require(context.set_tensor_address(name, buffer.address), f"bind {name}")
+        return context
+
+    def _enqueue(self, size: int) -> None:
+        for buffer in self._inputs.values():
+            buffer.upload(size, self._stream)
+        _require(self._contexts[size].execute_async_v3(self._stream.handle), "run the engine")
+        for buffer in self._outputs.values():
+            buffer.download(size, self._stream)
+
+    def _capture(self, size: int) -> cuda.Work:
+        plain = partial(self._enqueue, size)
+        plain()  # TensorRT does its deferred set-up in the first run, which cannot be captured.
+        self._stream.wait()
+        try:
+            return self._stream.capture(plain)
+        except ModelError as error:
+            _log.warning("batches of %d run with no CUDA graph, a little slower: %s", size, error)
+            return plain
+
+
+def _require(done: bool, action: str) -> None:
+    if not done:
+        reason = (tensorrt_builder.logger().errors or ["no reason given"])[-1]
+        raise ModelError(f"TensorRT cannot {action}: {reason}")

@@ -1,98 +1,74 @@
-"""A result as markers for stock RViz."""
+"""A result as a visualization_msgs/MarkerArray for stock RViz."""
 
 import math
+import struct
 from functools import cache
-from typing import Any
 
-import numpy as np
-
-from gbnet_ros.io.pointcloud2 import header_of
-from gbnet_ros.io.types import msg
+from gbnet_ros.io import cdr
 from gbnet_ros.palette import colour
 from gbnet_ros.result import Detection, Result, Vector
 
+_ARROW, _CUBE, _TEXT = 0, 1, 9
+_ADD, _DELETE_ALL = 0, 3
 _MIN_ARROW_M_S = 0.5
 _ARROW_S = 0.5
-_UPRIGHT = (0.0, 0.0, 0.0, 1.0)
-_NO_BYTES = np.zeros(0, np.uint8)
-_UNUSED = {
-    "lifetime": msg.Duration(0, 0),
-    "frame_locked": False,
-    "colors": [],
-    "texture_resource": "",
-    "texture": msg.CompressedImage(msg.Header(msg.Time(0, 0), ""), "", _NO_BYTES),
-    "uv_coordinates": [],
-    "mesh_resource": "",
-    "mesh_file": msg.MeshFile("", _NO_BYTES),
-    "mesh_use_embedded_materials": False,
-}
+_ORIGIN, _UPRIGHT = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 1.0)
+_ID_TYPE_ACTION = struct.Struct("<3i")
+_POSE_SCALE = struct.Struct("<10d")
+_NONE, _BLANK = cdr.count(0), cdr.string("")
+# colors, texture_resource, texture (stamp, frame_id, format, data), uv_coordinates
+_NO_TEXTURE = _NONE + _BLANK + bytes(8) + _BLANK + _BLANK + _NONE + _NONE
+# mesh_resource, mesh_file (filename, data), mesh_use_embedded_materials
+_NO_MESH = _BLANK + _BLANK + _NONE + bytes(4)
 
 
-def markers(result: Result) -> Any:
+def markers(result: Result) -> bytes:
     """Replace all markers: box, name and arrow for salient objects, a faint box for others."""
-    header, up = header_of(result.cloud), result.level.up.tolist()
+    message, header, up = cdr.Message(), cdr.header(result.cloud), result.level.up.tolist()
+    message += _NONE  # The count, known at the end.
+    total = 0
 
-    def marker(
+    def add(
         space: str,
         found: Detection,
         kind: int,
         at: Vector,
         scale: Vector,
         alpha: float,
-        **more: Any,
-    ) -> Any:
-        orientation = found.orientation if kind == msg.Marker.CUBE else _UPRIGHT
-        fields = {"action": msg.Marker.ADD, "points": [], "text": ""} | more
-        return msg.Marker(
-            header=header,
-            ns=space,
-            id=found.id % 2**31,
-            type=kind,
-            pose=msg.Pose(msg.Point(*at), msg.Quaternion(*orientation)),
-            scale=msg.Vector3(*scale),
-            color=_rgba(found.name, alpha),
-            **fields,
-            **_UNUSED,
+        *,
+        text: str = "",
+        tip: Vector | None = None,
+    ) -> None:
+        nonlocal total
+        total += 1
+        action = _ADD if space else _DELETE_ALL
+        message.extend(
+            header + cdr.string(space) + _ID_TYPE_ACTION.pack(found.id % 2**31, kind, action)
         )
+        orientation = found.orientation if kind == _CUBE else _UPRIGHT
+        message.doubles(_POSE_SCALE.pack(*at, *orientation, *scale) + _lasting(found.name, alpha))
+        message.extend(cdr.count(2) if tip else _NONE)
+        if tip:
+            message.doubles(struct.pack("<6d", *_ORIGIN, *tip))
+        message.extend(_NO_TEXTURE + cdr.string(text) + _NO_MESH)
 
-    origin, unit = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
-    nothing = Detection(0, "", 0, origin, unit, _UPRIGHT, None)
-    drawn = [marker("", nothing, msg.Marker.CUBE, origin, unit, 0, action=msg.Marker.DELETEALL)]
+    add("", Detection(0, "", 0, _ORIGIN, _ORIGIN, _UPRIGHT, None), _CUBE, _ORIGIN, (1, 1, 1), 0)
     for found in result.objects:
         if found.name not in result.legend.salient:
-            drawn.append(marker("scenery", found, msg.Marker.CUBE, found.center, found.size, 0.07))
+            add("scenery", found, _CUBE, found.center, found.size, 0.07)
             continue
-        x, y, z = (c + u * (found.size[2] / 2 + 0.5) for c, u in zip(found.center, up, strict=True))
-        # RViz draws a space far too wide.
-        text = f"{found.name}\n#{found.id}"
-        drawn += [
-            marker("boxes", found, msg.Marker.CUBE, found.center, found.size, 0.4),
-            marker(
-                "names",
-                found,
-                msg.Marker.TEXT_VIEW_FACING,
-                (x, y, z),
-                (0.6, 0.6, 0.6),
-                1,
-                text=text,
-            ),
-        ]
+        x, y, z = (c + u * (found.size[2] / 2 + 0.7) for c, u in zip(found.center, up, strict=True))
+        add("boxes", found, _CUBE, found.center, found.size, 0.4)
+        # RViz draws a space far too wide, so the id gets a line of its own.
+        add("names", found, _TEXT, (x, y, z), (0.6, 0.6, 0.6), 1, text=f"{found.name}\n#{found.id}")
         if found.velocity and math.hypot(*found.velocity) >= _MIN_ARROW_M_S:
-            ends = [msg.Point(*origin), msg.Point(*(v * _ARROW_S for v in found.velocity))]
-            drawn.append(
-                marker(
-                    "velocities",
-                    found,
-                    msg.Marker.ARROW,
-                    found.center,
-                    (0.12, 0.35, 0.0),
-                    1,
-                    points=ends,
-                )
-            )
-    return msg.MarkerArray(drawn)
+            x, y, z = (speed * _ARROW_S for speed in found.velocity)
+            add("velocities", found, _ARROW, found.center, (0.12, 0.35, 0), 1, tip=(x, y, z))
+    message[4:8] = cdr.count(total)
+    return bytes(message)
 
 
 @cache
-def _rgba(name: str, alpha: float) -> Any:
-    return msg.ColorRGBA(*(value / 255 for value in colour(name)), alpha)
+def _lasting(name: str, alpha: float) -> bytes:
+    """Return color, a lifetime of for ever, and frame_locked."""
+    return struct.pack("<4f12x", *(value / 255 for value in colour(name)), alpha)

@@ -1,49 +1,45 @@
 """The output topics, built once for the node and for bags alike."""
 
+import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbnet_ros.io import pointcloud2
+from gbnet_ros.io import cdr, pointcloud2
 from gbnet_ros.io.markers import markers
 from gbnet_ros.io.types import CLOUD, msg, serialise
 from gbnet_ros.palette import colour
 from gbnet_ros.result import Legend, Result
 
 LABEL_INFO = "vision_msgs/msg/LabelInfo"
-_NO_COVARIANCE = np.zeros(36)
 _STILL = msg.Vector3(0.0, 0.0, 0.0)
+# score, pose, a covariance of zeros; then the box's pose and size
+_HYPOTHESIS_AND_BOX = struct.Struct("<8d288x10d")
 
 
 class Output(NamedTuple):
     kind: str
-    build: Callable[[Result], Any]
-
-    def serialise(self, result: Result) -> bytes:
-        return serialise(self.build(result))
+    serialise: Callable[[Result], bytes]
 
 
-def detections(result: Result) -> Any:
-    header, listed = pointcloud2.header_of(result.cloud), []
-    for found in result.objects:
-        pose = msg.Pose(msg.Point(*found.center), msg.Quaternion(*found.orientation))
-        guess = msg.ObjectHypothesisWithPose(
-            msg.ObjectHypothesis(found.name, found.score),
-            msg.PoseWithCovariance(pose, _NO_COVARIANCE),
+def detections(result: Result) -> bytes:
+    message, header = cdr.Message(), cdr.header(result.cloud)
+    message += header + cdr.count(len(result.objects))
+    opening = header + cdr.count(1)
+    for number, name, score, center, size, orientation, _ in result.objects:
+        message += opening + cdr.string(name)
+        pose = center + orientation
+        message.doubles(
+            _HYPOTHESIS_AND_BOX.pack(score, *pose, *pose, *size) + cdr.string(str(number))
         )
-        listed.append(
-            msg.Detection3D(
-                header, [guess], msg.BoundingBox3D(pose, msg.Vector3(*found.size)), str(found.id)
-            )
-        )
-    return msg.Detection3DArray(header, listed)
+    return bytes(message)
 
 
-def tracks(result: Result) -> Any:
+def tracks(result: Result) -> bytes:
     """The objects whose velocity is known."""
     known = [(found, found.velocity) for found in result.objects if found.velocity is not None]
-    return msg.MultiDOFJointState(
+    state = msg.MultiDOFJointState(
         header=pointcloud2.header_of(result.cloud),
         joint_names=[str(found.id) for found, _ in known],
         transforms=[
@@ -52,6 +48,7 @@ def tracks(result: Result) -> Any:
         twist=[msg.Twist(msg.Vector3(*velocity), _STILL) for _, velocity in known],
         wrench=[],
     )
+    return serialise(state)
 
 
 def point_colours(result: Result) -> np.ndarray:
@@ -66,14 +63,15 @@ def point_colours(result: Result) -> np.ndarray:
     )
 
 
-def labeled_points(result: Result) -> Any:
-    return pointcloud2.encode(
+def labeled_points(result: Result) -> bytes:
+    cloud = pointcloud2.encode(
         result.cloud,
         rgb=point_colours(result).view(np.float32),
         label=result.labels,
         instance=result.instances,
         part=result.parts,
     )
+    return serialise(cloud)
 
 
 def legends(legend: Legend, header: Any, threshold: float) -> dict[str, bytes]:

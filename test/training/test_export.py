@@ -1,17 +1,21 @@
 """Every network and head: trained, exported, built in TensorRT and served."""
 
 import pytest
-from helpers import BUNDLES, ROOT
+import torch
+from helpers import BUNDLES, ROOT, rotation
 
 from gbnet_ros.cloud import Cloud
 from gbnet_ros.config import load_config
 from gbnet_ros.errors import ModelError, OutputError
+from gbnet_ros.geometry.scene import find_clusters, find_ground, level_scene
+from gbnet_ros.geometry.views import view_clusters
 from gbnet_ros.inference.bundle import Bundle
 from gbnet_ros.inference.tensorrt_builder import build_engine
 from gbnet_ros.pipeline import Pipeline
 from gbnet_training.checkpoint import Checkpoint
 from gbnet_training.datasets.catalogue import open_dataset
 from gbnet_training.export import WEIGHTS, export, parity
+from gbnet_training.graphs import Deployed
 from gbnet_training.recipe import load_recipe
 from gbnet_training.trainer import BEST, train
 
@@ -34,22 +38,42 @@ def test_a_recipe_becomes_a_bundle_that_builds(generated, tiny, tmp_path, scan, 
     assert train(recipe, open_dataset(generated, recipe.data), tmp_path / "run").test
     assert export(tmp_path / "run" / BEST, tmp_path / "bundle") < 1e-3
     bundle = Bundle.load(tmp_path / "bundle")
-    assert b"BatchNormalization" not in bundle.graph
-    assert str(ROOT).encode() not in bundle.graph
-    assert build_engine(bundle.graph, 8)
+    assert b"BatchNormalization" not in bundle.graph()
+    assert str(ROOT).encode() not in bundle.graph()
+    assert build_engine(bundle.graph(), 8)[0]
     if bundle.manifest.task == "classify":
         config = load_config(overrides={"model": str(bundle.folder), "objects.min_score": 0})
         names = {found.name for found in Pipeline(config).process(Cloud(scan)).objects}
         assert names & set(bundle.manifest.classes)
 
 
-@pytest.mark.parametrize("name", BUNDLES)
+@pytest.mark.parametrize("name", BUNDLES, ids=lambda path: path.name)
 def test_a_shipped_bundles_weights_give_its_graph(name):
     bundle = Bundle.load(name)
     assert (
-        parity(Checkpoint.load(bundle.folder / WEIGHTS).model(), bundle.graph, bundle.manifest)
+        parity(Checkpoint.load(bundle.folder / WEIGHTS).model(), bundle.graph(), bundle.manifest)
         < 1e-3
     )
+
+
+@pytest.mark.parametrize("name", ["lidar", "lidar/screen"])
+def test_true_half_precision_keeps_99_percent_of_the_labels_of_street_clusters(name, scan):
+    """ONNX Runtime's CPU kernels widen FP16, so PyTorch does the rounding here."""
+    checkpoint, config = Checkpoint.load(ROOT / "models" / name / WEIGHTS), load_config()
+    batches = []
+    for yaw in range(0, 360, 45):
+        scene = level_scene(scan @ rotation(yaw=yaw).T, config)
+        views = view_clusters(
+            find_clusters(scene, find_ground(scene, config), config),
+            checkpoint.record.contract.points,
+            1.7,
+        )
+        batches.append((torch.from_numpy(views.points), torch.from_numpy(views.cues)))
+    inputs = list(map(torch.cat, zip(*batches, strict=True)))
+    full, half = (
+        Deployed(checkpoint.model(), half=half)(*inputs)[0].argmax(1) for half in (False, True)
+    )
+    assert (full == half).float().mean() >= 0.99
 
 
 @pytest.mark.parametrize("suffix", [".safetensors", ".t7"])

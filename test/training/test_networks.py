@@ -134,16 +134,19 @@ def test_the_authors_weights_give_their_logits(authors):
 
 def test_the_authors_weights_export_and_build(authors, tmp_path):
     path, points, logits = authors
-    export(path, tmp_path / "bundle")
+    export(path, tmp_path / "bundle", ["fp16", "int8"])
     bundle = Bundle.load(tmp_path / "bundle")
     assert (bundle.manifest.up_axis, list(bundle.manifest.inputs)) == ("y", ["points"])
     assert (
         np.abs(
-            OnnxRuntime(bundle.graph).run({"points": points.astype(np.float32)})[0] - logits
+            OnnxRuntime(bundle.graph()).run({"points": points.astype(np.float32)})[0] - logits
         ).max()
         < 0.02
     )
-    assert build_engine(bundle.graph, 32)
+    (rounded,) = OnnxRuntime(bundle.graph("int8")).run({"points": points.astype(np.float32)})
+    assert np.array_equal(rounded.argmax(1), logits.argmax(1))
+    assert len(bundle.graph("int8")) < len(bundle.graph()) / 2
+    assert all(build_engine(bundle.graph(precision), 32)[0] for precision in ("float32", "fp16"))
 
 
 def test_pickled_code_is_refused_and_not_run(tmp_path):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from gbnet_ros.config import Section
 
 from .edges import EdgeConv, EdgeLFC, gather, nearest
-from .layers import Dense, largest
+from .layers import Dense, largest, narrowed
 
 _POINTS_PER_KEY = 8
 
@@ -67,6 +67,7 @@ class BackProjection(nn.Module):
     def forward(self, x: Tensor) -> list[Tensor]:
         """Return the prominent features, and then the fine-grained ones if there are any."""
         rows = nearest(x, self.size.neighbours)
+        x = narrowed(x, self.project.weight)
         edges = self.project(x, rows)
         if self.size.prominent:
             error = self.restore(edges.flatten(2)) - x

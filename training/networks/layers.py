@@ -19,7 +19,9 @@ class Dense(nn.Module):
         self.slope = slope
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.finish(functional.linear(x, self.matrix(), self.bias))
+        # On rows, ONNX Runtime fuses the product, the bias and the activation.
+        rows = functional.linear(narrowed(x, self.weight).flatten(0, -2), self.matrix(), self.bias)
+        return self.finish(rows).view(*x.shape[:-1], rows.shape[-1])
 
     def matrix(self) -> Tensor:
         return self.weight if self.norm is None else self.rearranged()
@@ -43,6 +45,11 @@ class Dense(nn.Module):
         self.weight = nn.Parameter(self.rearranged() * scale[:, None])
         self.bias = nn.Parameter(norm.bias - norm.running_mean * scale)
         self.norm = None
+
+
+def narrowed(x: Tensor, weight: Tensor) -> Tensor:
+    """Round `x` for an FP16 network's weights. Until then, coordinates stay in float32."""
+    return x.half() if weight.dtype == torch.float16 else x
 
 
 def mlp(widths: Sequence[int], *, dropout: float = 0.0, slope: float = 0.2) -> nn.Sequential:

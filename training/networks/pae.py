@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from gbnet_ros.config import Section
 
-from .layers import Dense, largest, mlp
+from .layers import Dense, largest, mlp, narrowed
 
 _TILE_PAIRS = 2**20
 
@@ -75,7 +75,7 @@ class PairwiseAttention(nn.Module):
         I x J x C attention tensor is never built.
         """
         count = reference.shape[-1]
-        hidden = self.hidden((reference * count - 1).mT).relu().mT
+        hidden = self.hidden(narrowed(reference * count - 1, self.hidden.weight).mT).relu().mT
         pooled = (hidden.flatten(1, 2) @ (features / count)).unflatten(1, hidden.shape[1:3])
         weight, bias = self.output.weight.to(pooled.dtype), self.output.bias.to(pooled.dtype)
         return (pooled * weight.T).sum(2) + bias * features.mean(1, keepdim=True)

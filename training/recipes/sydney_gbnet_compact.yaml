@@ -3,9 +3,9 @@ data:
   name: sydney
   points: 96
   validation_share: 0.04
-  augment: {scale: 1.08, shift: 0.3, jitter: 0.015, one_sided: 0.3}
+  augment: {scale: 1.08, shift: 0.3, jitter: 0.008, one_sided: 0.3}
 network:
   backbone: gbnet
   gbnet: {neighbours: 8, widths: [32, 32], embedding: 96}
   head: {widths: [256, 128], dropout: 0.4}
-schedule: {epochs: 30, batch_size: 48, optimiser: muon, learning_rate: 0.004, weight_decay: 0.1, smoothing: 0.2, keep: last}
+schedule: {epochs: 60, batch_size: 48, optimiser: muon, learning_rate: 0.004, weight_decay: 0.1, smoothing: 0.2, keep: last}

@@ -27,6 +27,7 @@ class Scan:
 
     xyz: Floats  # [N, 3]
     owners: Ints  # [N], the thing that each return came from
+    rays: Ints  # [N], as column * beams + beam
     boxes: Floats  # [things, 7]
 
 
@@ -52,14 +53,14 @@ class World:
     def scan(self, lidar: Lidar, x: float, y: float, time_s: float, seed: int) -> Scan:
         origins = np.array([x, y, lidar.height_m]) - self._velocities * time_s
         elevations = np.radians(np.linspace(lidar.lowest_deg, lidar.highest_deg, lidar.beams))
-        xyz, solids = _cast(
+        xyz, solids, rays = _cast(
             (self._planes, self._starts, self._bounds, self._materials, origins[self._owners]),
             (elevations, lidar.columns, lidar.range_m, lidar.noise_m),
             seed,
         )
         boxes = self._boxes.copy()
         boxes[:, :3] -= origins
-        return Scan(xyz, self._owners[solids], boxes)
+        return Scan(xyz, self._owners[solids], rays, boxes)
 
 
 @kernel
@@ -67,7 +68,7 @@ def _cast(
     world: tuple[Floats, Ints, Floats, Floats, Floats],
     sensor: tuple[Floats, int, float, float],
     seed: int,
-) -> tuple[Floats, Ints]:
+) -> tuple[Floats, Ints, Ints]:
     planes, starts, bounds, materials, origins = world
     elevations, columns, range_m, noise_m = sensor
     np.random.seed(seed)  # noqa: NPY002 (Numba's own generator, not NumPy's)
@@ -109,7 +110,8 @@ def _cast(
         c, b = column[i], beam[i]
         distance = reach[c, b] + np.random.normal(0, noise_m)  # noqa: NPY002
         xyz[i, 0], xyz[i, 1], xyz[i, 2] = distance * cos[c], distance * sin[c], distance * slopes[b]
-    return xyz, hit.ravel()[column * len(slopes) + beam]
+    rays = column * len(slopes) + beam
+    return xyz, hit.ravel()[rays], rays
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""What `gbnet bench` measures."""

@@ -1,0 +1,4 @@
+from gbnet_ros.cli import main
+
+if __name__ == "__main__":
+    main()

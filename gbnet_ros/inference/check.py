@@ -1,0 +1,80 @@
+"""Whether an engine gives the labels that ONNX Runtime gives in float32."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from gbnet_ros.arrays import Floats
+from gbnet_ros.errors import ModelError, UnavailableError
+from gbnet_ros.geometry.clusters import Clusters
+from gbnet_ros.geometry.views import view_clusters
+from gbnet_ros.inference import tensorrt_builder
+from gbnet_ros.inference.backend import Backend
+from gbnet_ros.inference.bundle import Bundle, Contract
+from gbnet_ros.inference.onnx_runtime import OnnxRuntime
+from gbnet_ros.inference.tensorrt_runtime import TensorRT
+
+MIN_AGREEMENT = 0.99
+
+
+def example_inputs(contract: Contract, batch: int) -> dict[str, Floats]:
+    """Return seeded blocks and rounded blocks of street sizes, as the node would show them."""
+    rng, count = np.random.default_rng(0), contract.points
+    points = rng.normal(size=(batch, count, 3))
+    power = rng.uniform(2, 12, (batch, 1, 1))
+    points /= (np.abs(points) ** power).sum(-1, keepdims=True) ** (1 / power)
+    half = np.exp(rng.uniform(-1.5, (1, 0, 0.3), (batch, 1, 3)))
+    points = (
+        points * half + half * (0, 0, 1) + rng.uniform((4, -20, 0.2), (40, 20, 0.3), (batch, 1, 3))
+    )
+    flat = points.reshape(-1, 3).astype(np.float32)
+    ids = np.repeat(np.arange(batch, dtype=np.int32), count)
+    views = view_clusters(Clusters.group(flat, flat[:, 2].copy(), ids, 1), count, 1.7)
+    more = rng.random((batch, count, contract.channels - 3), np.float32)
+    categories = np.eye(max(1, len(contract.categories)), dtype=np.float32)
+    inputs = {
+        "points": np.dstack([views.points, more]),
+        "cues": views.cues,
+        "category": categories[np.arange(batch) % len(categories)],
+    }
+    return {name: inputs[name] for name in contract.inputs}
+
+
+def agreement(backend: Backend, bundle: Bundle) -> float:
+    """Return the share of equal labels, over batches that use every bucket."""
+    sizes = tensorrt_builder.buckets(bundle.manifest.points)
+    inputs = example_inputs(bundle.manifest, 4 * sizes[-1] + 1)
+    expected = OnnxRuntime(bundle.graph()).run(inputs)[0].argmax(-1)
+    ends = np.cumsum([0, *sizes, len(expected)])
+    batches = [backend.run({name: v[a:b] for name, v in inputs.items()}) for a, b in pairwise(ends)]
+    if not all(np.isfinite(output).all() for outputs in batches for output in outputs):
+        return 0.0
+    return float(
+        np.mean(np.concatenate([outputs[0] for outputs in batches]).argmax(-1) == expected)
+    )
+
+
+def check_engine(bundle: Bundle, precision: str) -> str:
+    """Build and check an engine, and say how it went. With no GPU, only prove that it builds."""
+    try:
+        engine = TensorRT(bundle, precision)
+    except UnavailableError as error:
+        precisions = (
+            [p for p in bundle.manifest.hashes if p != "int8"]
+            if precision == "auto"
+            else [precision]
+        )
+        for name in precisions:
+            tensorrt_builder.build_engine(
+                bundle.graph(name), tensorrt_builder.buckets(bundle.manifest.points)[-1]
+            )
+        reason = str(error).split(":")[0]
+        return f"builds in {' and '.join(precisions)}; not cached or checked, as {reason}"
+    share = agreement(engine, bundle)
+    if share < MIN_AGREEMENT:
+        raise ModelError(
+            f"{bundle.folder} in {engine.precision} agrees with ONNX Runtime on only "
+            f"{share:.1%} of "
+            "labels: set precision to float32, or backend to onnxruntime"
+        )
+    return f"cached in {engine.precision} for {engine.device}; {share:.1%} of labels agree"

@@ -1,0 +1,172 @@
+import numpy as np
+import pytest
+from helpers import centres, cuboid, floor, rotation, share_found, transform
+
+from gbnet_ros.cloud import Cloud
+from gbnet_ros.config import load_config
+from gbnet_ros.errors import ConfigError, ModelError
+from gbnet_ros.geometry.boxes import contains, iou_bev
+from gbnet_ros.io.recordings import open_recordings
+from gbnet_ros.pipeline import Pipeline
+from gbnet_ros.replay import replay
+from gbnet_training.simulation.lidar import Lidar
+from gbnet_training.simulation.street import drive
+
+
+def alone(pipeline, xyz, **options):
+    pipeline.reset()
+    return pipeline.process(Cloud(xyz, **options))
+
+
+def near_cars(world, scan, within_m):
+    seen = np.bincount(scan.owners, minlength=len(world.things)) > 60
+    is_car = np.array([thing.name == "car" for thing in world.things])
+    return scan.boxes[is_car & seen & (np.hypot(*scan.boxes[:, :2].T) < within_m)]
+
+
+@pytest.mark.parametrize(
+    "lidar",
+    [Lidar(), Lidar(16, 1800, -15, 15, 1.8), Lidar(32, 1024, -16, 15, 0.3)],
+    ids=["64 beams", "16 beams", "low mount"],
+)
+def test_cars_get_their_whole_boxes(pipeline, lidar):
+    ious = []
+    for seed in range(201, 205):
+        world, scan = next(drive(seed, 1, lidar))
+        result = alone(pipeline, scan.xyz)
+        found = result.boxes()[[o.name == "car" for o in result.objects]]
+        ious += iou_bev(near_cars(world, scan, 25), found).max(1, initial=0).tolist()
+    assert len(ious) >= 10
+    assert np.mean(np.array(ious) > 0.5) >= 0.75
+
+
+@pytest.mark.parametrize("angles", [(0, 20, 0), (20, 0, 0), (180, 0, 0), (0, 0, 130)])
+def test_a_tilted_inverted_or_turned_scan_keeps_its_cars(pipeline, scan, angles):
+    matrix = rotation(*angles)
+    assert (
+        share_found(
+            centres(alone(pipeline, scan)), centres(alone(pipeline, scan @ matrix.T)) @ matrix
+        )
+        >= 0.8
+    )
+
+
+def test_a_shuffled_scan_gives_the_same_objects(pipeline, scan):
+    order = np.random.default_rng(0).permutation(len(scan))
+    before, after = alone(pipeline, scan), alone(pipeline, scan[order])
+    assert before.objects == after.objects
+    assert np.array_equal(before.labels[order], after.labels)
+    assert np.array_equal(before.instances[order], after.instances)
+
+
+def test_missing_returns_change_nothing_and_keep_their_places(pipeline, scan):
+    holes = np.tile([[np.nan] * 3, [np.inf, 0, 1], [0, 0, 0], [1e38, 1e38, 0]], (500, 1))
+    clean, result = alone(pipeline, scan), alone(pipeline, np.vstack([holes, scan]))
+    assert result.objects == clean.objects
+    assert not result.labels[:2000].any()
+    assert np.array_equal(result.labels[2000:], clean.labels)
+    assert result.skipped["points_missing_or_out_of_range"] >= 2000
+
+
+def test_point_labels_agree_with_the_objects(pipeline, scan):
+    result = alone(pipeline, scan)
+    assert set(np.unique(result.instances)) == {0, *(o.id for o in result.objects)}
+    for found, box in zip(result.objects, result.boxes(), strict=True):
+        own = result.instances == found.id
+        assert {result.legend.labels[label] for label in result.labels[own]} == {found.name}
+        assert contains(box[None], scan[own], 0.6).mean() > 0.5
+
+
+@pytest.mark.parametrize(
+    "xyz",
+    [
+        np.zeros((0, 3)),
+        np.full((99, 3), np.nan),
+        np.ones((1, 3)),
+        np.ones((5000, 3)),
+        np.linspace((1, 1, 1), (9, 9, 9), 900),
+        floor(),
+    ],
+    ids=["empty", "NaN", "one point", "copies", "line", "floor"],
+)
+def test_clouds_with_nothing_in_them_name_no_road_user(pipeline, xyz):
+    for _ in range(2):
+        result = pipeline.process(Cloud(xyz))
+    assert len(result.labels) == len(xyz)
+    assert not {o.name for o in result.objects} & result.legend.salient
+
+
+def test_a_huge_obstacle_is_published(pipeline):
+    result = alone(pipeline, np.vstack([floor(), cuboid((-40, 8, -1.5), (40, 9, 9), 150_000)]))
+    assert max(o.size[0] for o in result.objects) > 79
+
+
+def test_objects_over_the_budget_are_unknown_and_counted(pipeline, scan):
+    pipeline.configure(load_config(overrides={"objects.max_named": 10}))
+    result = alone(pipeline, scan)
+    assert len(result.objects) > 50
+    assert {o.name for o in result.objects[15:]} == {"unknown"}
+    assert result.skipped["clusters_over_budget"] > 40
+
+
+def test_the_first_stage_spares_work_and_loses_no_car(pipeline, scan, monkeypatch):
+    backend, batches = pipeline._recogniser.backend, []
+    run = backend.run
+    monkeypatch.setattr(
+        backend, "run", lambda inputs: batches.append(len(inputs["points"])) or run(inputs)
+    )
+    screened = alone(pipeline, scan)
+    pipeline.configure(load_config(overrides={"objects.screen": False}))
+    assert share_found(centres(alone(pipeline, scan), min_score=0.6), centres(screened), 0.01) == 1
+    assert batches[0] < 0.7 * batches[1]
+
+
+def test_the_class_filter(pipeline, scan):
+    pipeline.configure(load_config(overrides={"objects.classes": ["car"]}))
+    result = alone(pipeline, scan)
+    assert {o.name for o in result.objects} == {"car"}
+    assert set(np.unique(result.instances)) == {0, *(o.id for o in result.objects)}
+    with pytest.raises(ConfigError, match="did you mean 'pedestrian'"):
+        pipeline.configure(load_config(overrides={"objects.classes": ["pedestrain"]}))
+
+
+def test_a_transform_settles_which_plane_is_the_ground(pipeline):
+    room = np.vstack([floor(1.0, 6), floor(-2.0, 6)]) @ rotation(roll=180).T
+    assert alone(pipeline, room).level.height_m == pytest.approx(2, abs=0.02)
+    pipeline.transforms.add(transform("base_link", "lidar", matrix=rotation(roll=180)), static=True)
+    assert alone(pipeline, room).level.height_m == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize(("fixed", "speed"), [("", -8), ("odom", 0)])
+def test_poles_stand_still_in_the_fixed_frame_and_pass_by_without_one(
+    pipeline, drive_bag, fixed, speed
+):
+    pipeline.configure(load_config(overrides={"frames.fixed": fixed}))
+    *_, (_, last) = replay(pipeline, open_recordings([drive_bag])[0])
+    velocities = [o.velocity for o in last.objects if o.name == "pole" and o.velocity]
+    assert np.median(velocities, axis=0) == pytest.approx([speed, 0, 0], abs=0.3)
+    assert not last.warnings
+
+
+@pytest.mark.parametrize("bundle", ["parts_gbnet", "parts_pae"])
+def test_cars_and_only_cars_get_car_parts_with_wheels_lowest(scan, bundle):
+    result = Pipeline(load_config(overrides={"part_model": bundle})).process(Cloud(scan))
+    parts, is_car = (
+        np.array(result.legend.parts)[result.parts],
+        result.labels == result.legend.labels.index("car"),
+    )
+    assert np.array_equal(np.char.startswith(parts, "car/"), is_car)
+    assert np.array_equal(parts == "none", ~is_car)
+    heights = {
+        name: np.median(scan[parts == f"car/{name}", 2]) for name in ("wheel", "body", "roof")
+    }
+    assert heights["wheel"] < heights["body"] < heights["roof"]
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "cause"),
+    [("model", "parts_pae", "to a classifier"), ("part_model", "lidar", "to a part bundle")],
+)
+def test_a_bundle_of_the_wrong_task_is_refused(key, value, cause):
+    with pytest.raises(ModelError, match=cause):
+        Pipeline(load_config(overrides={key: value}))

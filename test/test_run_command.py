@@ -1,0 +1,121 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from helpers import gbnet, refusal, run_lines
+from matplotlib.image import imread
+from rosbags.highlevel import AnyReader
+
+from gbnet_ros.cloud import Cloud
+from gbnet_ros.io.messages import OUTPUTS
+from gbnet_ros.io.types import deserialise, serialise
+from gbnet_ros.palette import colour
+
+
+@pytest.fixture(scope="module")
+def out(drive_bag, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run") / "out"
+    run_lines(drive_bag, out=folder)
+    return folder
+
+
+def lines_of(out):
+    return [json.loads(line) for line in (out / "detections.jsonl").read_text().splitlines()]
+
+
+def test_each_frame_gets_a_line(out):
+    lines = lines_of(out)
+    assert [line["stamp_ns"] for line in lines] == [10**9 + n * 10**8 for n in range(8)]
+    car = next(found for found in lines[-1]["objects"] if found["class"] == "car")
+    assert set(car) == {"id", "class", "score", "center", "size", "orientation", "velocity"}
+    assert car["size"][0] > car["size"][1]
+    assert np.linalg.norm(car["orientation"]) == pytest.approx(1)
+    assert lines[-1]["timing_ms"]["total"] > lines[-1]["timing_ms"]["ground"] > 0
+
+
+def test_the_bag_holds_the_nodes_topics_and_agrees_with_the_lines(out):
+    with AnyReader([out / "bag"]) as bag:
+        last = {
+            c.topic.removeprefix("/gbnet/"): bag.deserialize(raw, c.msgtype)
+            for c, _, raw in bag.messages()
+        }
+    assert set(last) == {
+        "detections",
+        "markers",
+        "labeled_points",
+        "label_info",
+        "part_info",
+        "tracks",
+    }
+    line = lines_of(out)[-1]
+    assert [
+        (d.id, d.results[0].hypothesis.class_id, d.bbox.size.x)
+        for d in last["detections"].detections
+    ] == [(str(found["id"]), found["class"], found["size"][0]) for found in line["objects"]]
+    assert [
+        field.name for field in last["labeled_points"].fields
+    ] == "x y z rgb label instance part".split()
+    assert last["labeled_points"].width == line["points"]
+
+
+@pytest.mark.parametrize("frame_id", ["", "a", "lidar", "sensor_é", "a/long/frame_name"])
+def test_our_own_cdr_is_byte_for_byte_what_rosbags_writes(pipeline, scan, frame_id):
+    for step in range(3):
+        result = pipeline.process(Cloud(scan[::4] - (step, 0, 0), frame_id, step * 10**8))
+    for output in OUTPUTS.values():
+        raw = output.serialise(result)
+        again = serialise(deserialise(raw, output.kind))
+        assert raw == again + bytes(len(raw) - len(again))
+
+
+def test_bench_reports_every_interface(drive_bag, tmp_path):
+    done = gbnet("bench", drive_bag, "--frames", 3, "--out", tmp_path)
+    assert "p50 / p99" in done.stdout, done.stderr
+    (sensor,) = json.loads((tmp_path / "bench.json").read_text())["sensors"].values()
+    for name in ("library", "gbnet run", "node"):
+        measured = sensor["interfaces"][name]
+        assert measured["ms"]["total"]["p99"] >= measured["ms"]["total"]["p50"] > 0
+        assert 50 < measured["peak_mb"] < 600
+
+
+def test_the_picture_shows_cars_and_ground(out):
+    pixels = (imread(out / "preview.png")[100:, :, :3] * 255).round()
+    for name in ("car", "ground"):
+        assert (pixels == colour(name)).all(-1).sum() > 500
+
+
+def test_an_output_is_replaced_only_when_asked(out, scan_file, tmp_path):
+    copy = shutil.copytree(out, tmp_path / "out")
+    (copy / "notes.txt").write_text("mine")
+    (tmp_path / "bad.bin").write_bytes(b"123")
+    assert "--overwrite" in refusal(gbnet("run", scan_file, "--out", copy))
+    assert "bad.bin" in refusal(gbnet("run", tmp_path / "bad.bin", "--out", copy, "--overwrite"))
+    assert "replace the input" in refusal(gbnet("run", copy / "bag", "--out", copy, "--overwrite"))
+    assert lines_of(copy) == lines_of(out)
+    assert len(run_lines(scan_file, "--overwrite", out=copy)) == 1
+    assert (copy / "notes.txt").read_text() == "mine"
+
+
+def test_files_are_independent_and_a_bad_one_spares_the_rest(scan_file, tmp_path):
+    for name in ("a.bin", "$c$.bin"):
+        shutil.copy(scan_file, tmp_path / name)
+    (tmp_path / "b.bin").write_bytes(b"123")
+    assert "1 of 3 clouds skipped" in refusal(gbnet("run", tmp_path, "--out", tmp_path / "out"))
+    first, second = lines_of(tmp_path / "out")
+    assert first["objects"] == second["objects"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["missing.pcd"], "missing.pcd does not exist"),
+        (["--topic", "/velodyne"], "has /points: pass one as --topic"),
+        (["--set", "model=nowhere"], "no model bundle 'nowhere'"),
+        (["--config", "missing.yaml"], "cannot read missing.yaml"),
+        (["--preset", "sonar"], "choose from lidar"),
+    ],
+)
+def test_a_refusal_is_one_line_and_writes_nothing(drive_bag, tmp_path, arguments, cause):
+    assert cause in refusal(gbnet("run", drive_bag, *arguments, "--out", tmp_path / "out"))
+    assert not (tmp_path / "out").exists()
