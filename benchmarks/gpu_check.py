@@ -51,7 +51,7 @@ def in_pytorch(model: torch.nn.Module, device: str, inputs: dict[str, Floats]) -
 def check(bundle: Bundle, backend: str, device: str, *, trained: bool) -> bool:
     literal = literal_form(Checkpoint.load(bundle.folder / WEIGHTS).model()).to(device)
     engines, passed = {}, True
-    for precision in ("float32", "fp16"):
+    for precision in bundle.manifest.hashes:
         engine, report = open_backend(
             bundle, Config.model_validate({"backend": backend, "precision": precision})
         )

@@ -168,9 +168,10 @@ class Pipeline:
         rng = np.random.default_rng(0)
         floor = rng.uniform((-9, -9, -1.7), (9, 9, -1.69), (2000, 3))
         block = rng.uniform((4, 2, -1.6), (8, 3.7, -0.3), (1000, 3))
+        roof = rng.uniform((-1, -0.5, -0.35), (1, 0.5, -0.3), (300, 3))
         config, self.config = self.config, Config()
         for stamp in (1, 2):
-            self.process(Cloud(np.vstack([floor, block]), stamp_ns=stamp))
+            self.process(Cloud(np.vstack([floor, block, roof]), stamp_ns=stamp))
         if self._parts:
             self._parts.warm_up()
         self.config = config
@@ -204,7 +205,9 @@ def _detections(
         return []
     boxes, rotation = tracked.boxes[shown], level.rotation
     centres = (boxes[:, :3] - (0, 0, level.height_m)) @ rotation
-    turns = Rotation.from_matrix(rotation.T) * Rotation.from_rotvec(boxes[:, 6:] * (0, 0, 1))
+    x, y, z, w = Rotation.from_matrix(rotation.T).as_quat()
+    # That quaternion times each box's (0, 0, sin, cos).
+    turns = np.cos(boxes[:, 6:] / 2) * (x, y, z, w) + np.sin(boxes[:, 6:] / 2) * (y, -x, w, -z)
     velocities = (tracked.velocities[shown] @ rotation[:2]).round(3).tolist()
     return list(
         map(
@@ -214,7 +217,7 @@ def _detections(
             tracked.scores[shown].round(4).tolist(),
             map(tuple, centres.round(4).tolist()),
             map(tuple, boxes[:, 3:6].round(4).tolist()),
-            map(tuple, turns.as_quat().round(8).tolist()),
+            map(tuple, turns.round(8).tolist()),
             (tuple(v) if v[0] == v[0] else None for v in velocities),  # NaN: not yet known
         )
     )

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from helpers import centres, cuboid, floor, rotation, share_found, transform
+from scipy.spatial.transform import Rotation
 
 from gbnet_ros.cloud import Cloud
 from gbnet_ros.config import load_config
@@ -49,6 +50,15 @@ def test_a_tilted_inverted_or_turned_scan_keeps_its_cars(pipeline, scan, angles)
         )
         >= 0.8
     )
+
+
+def test_boxes_tilt_with_the_ground_in_the_clouds_own_frame(pipeline, scan):
+    matrix = rotation(30, -15, 50)
+    upright, tilted = alone(pipeline, scan), alone(pipeline, scan @ matrix.T)
+    before = max((o for o in upright.objects if o.name == "car"), key=lambda o: o.score)
+    after = min(tilted.objects, key=lambda o: np.linalg.norm(o.center - matrix @ before.center))
+    axes = [Rotation.from_quat(found.orientation).as_matrix() for found in (before, after)]
+    assert np.abs(np.diag((matrix @ axes[0]).T @ axes[1])) == pytest.approx(1, abs=0.01)
 
 
 def test_a_shuffled_scan_gives_the_same_objects(pipeline, scan):

@@ -50,6 +50,10 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Turn a checkpoint into a model bundle, and check it against PyTorch."""
+    from gbnet_ros.inference.bundle import Bundle
+    from gbnet_ros.inference.check import agreement
+    from gbnet_ros.inference.onnx_runtime import OnnxRuntime
+
     with needs(_TRAIN_EXTRA):
         from gbnet_training import export as exporter
 
@@ -57,6 +61,10 @@ def export(
         checkpoint, out, [p.value for p in precision or []], overwrite=overwrite
     )
     typer.echo(f"Wrote {out}; its outputs are within {difference:.1e} of PyTorch's.")
+    bundle = Bundle.load(out.absolute())
+    for name in bundle.manifest.reduced:
+        share = agreement(OnnxRuntime(bundle.graph(name)), bundle)
+        typer.echo(f"On test shapes, {name} gives {share:.1%} of the float32 graph's labels.")
 
 
 def engine(

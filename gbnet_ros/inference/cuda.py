@@ -24,8 +24,12 @@ def runtime() -> Any:
 
 def call(name: str, *arguments: object) -> Any:
     """Call a runtime function, and return its one result if it has one."""
-    status, *results = getattr(runtime(), name)(*arguments)
-    if status != runtime().cudaError_t.cudaSuccess:
+    return _checked(runtime(), name, *arguments)
+
+
+def _checked(library: Any, name: str, *arguments: object) -> Any:
+    status, *results = getattr(library, name)(*arguments)
+    if status != library.cudaError_t.cudaSuccess:
         raise ModelError(f"{name} gave {status.name}: check the GPU and its driver")
     return results[0] if results else None
 
@@ -111,4 +115,4 @@ class Buffer:
 
 def _release_with(owner: object, name: str, handle: object) -> None:
     # At exit the driver frees everything, and may already be gone.
-    weakref.finalize(owner, call, name, handle).atexit = False
+    weakref.finalize(owner, _checked, runtime(), name, handle).atexit = False

@@ -1,5 +1,6 @@
 """The lifecycle node `gbnet`."""
 
+import gc
 import logging
 import time
 from typing import Any
@@ -53,6 +54,7 @@ class GbnetNode(LifecycleNode):  # type: ignore[misc]
             self.failure = error
             return TransitionCallbackReturn.FAILURE
         self.failure = None
+        gc.freeze()  # A full collection of all that is loaded by now would stall a frame.
         self._outputs = {
             name: self.create_publisher(kind, f"~/{name}", qos)
             for name, (kind, qos) in topics.items()
@@ -77,6 +79,7 @@ class GbnetNode(LifecycleNode):  # type: ignore[misc]
         for publisher in self._outputs.values():
             self.destroy_publisher(publisher)
         self._pipeline, self._outputs = None, {}
+        gc.unfreeze()
         return _SUCCESS
 
     def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:

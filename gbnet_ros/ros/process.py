@@ -54,9 +54,8 @@ def _make_room_for_clouds() -> None:
         Path().glob("DEFAULT_FAST*_PROFILES.xml")
     )
     if not chosen and Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free > 2**29:
-        os.environ.update(
-            dict.fromkeys(_PROFILE_VARIABLES, str(share("config") / "fastdds_large_clouds.xml"))
-        )
+        older = os.environ.get("ROS_DISTRO") in ("humble", "iron", "jazzy")
+        os.environ[_PROFILE_VARIABLES[older]] = str(share("config") / "fastdds_large_clouds.xml")
 
 
 def message_class(kind: str) -> Any:

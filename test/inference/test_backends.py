@@ -12,9 +12,11 @@ from gbnet_ros.inference.backend import open_backend
 from gbnet_ros.inference.bundle import Bundle
 from gbnet_ros.inference.check import MIN_AGREEMENT, agreement, example_inputs
 from gbnet_ros.pipeline import Pipeline
+from gbnet_training.checkpoint import Checkpoint
+from gbnet_training.export import WEIGHTS
+from gbnet_training.graphs import to_onnx
 
 every_bundle = pytest.mark.parametrize("name", BUNDLES, ids=lambda path: path.name)
-both_precisions = pytest.mark.parametrize("precision", ["float32", "fp16"])
 
 
 def has_gpu():
@@ -25,10 +27,13 @@ def has_gpu():
 
 
 @every_bundle
-@both_precisions
+@pytest.mark.parametrize("precision", ["float32", "fp16"])
 def test_tensorrt_builds_every_shipped_graph(name, precision):
     bundle = Bundle.load(name)
-    graph = bundle.graph(precision)
+    if precision in bundle.manifest.hashes:
+        graph = bundle.graph(precision)
+    else:
+        graph = to_onnx(Checkpoint.load(name / WEIGHTS).model(), bundle.manifest, half=True)
     engine, _ = tensorrt_builder.build_engine(
         graph, tensorrt_builder.buckets(bundle.manifest.points)[-1]
     )
@@ -42,14 +47,16 @@ def test_tensorrt_says_why_it_refuses_a_graph():
 
 @pytest.mark.skipif(not has_gpu(), reason="running an engine needs a GPU")
 @every_bundle
-@both_precisions
+@pytest.mark.parametrize("precision", ["float32", "auto"])
 def test_an_engine_agrees_with_onnx_runtime(name, precision):
     bundle = Bundle.load(name)
     engine, _ = open_backend(bundle, Config(backend="tensorrt", precision=precision))
     assert agreement(engine, bundle) >= MIN_AGREEMENT
 
 
-@every_bundle
+@pytest.mark.parametrize(
+    "name", [p for p in BUNDLES if (p / "model.fp16.onnx").exists()], ids=lambda path: path.name
+)
 def test_an_fp16_graph_agrees_with_its_float32_one(name):
     bundle = Bundle.load(name)
     backend, _ = open_backend(bundle, Config(backend="onnxruntime", precision="fp16"))
