@@ -51,4 +51,7 @@ endif
 
 .venv/.dev: .venv/.ros requirements-dev.txt
 	$(PIP) -r requirements-dev.txt
+ifndef ROS_DISTRO
+	$(BIN)/python tools/build_interfaces.py test/ros/interfaces/*
+endif
 	touch $@

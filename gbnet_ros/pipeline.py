@@ -5,29 +5,25 @@ import time
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from gbnet_ros.arrays import Floats, Ints, Mask, kernel
+from gbnet_ros.arrays import Floats, Ints, Mask
 from gbnet_ros.assembly import Assembly, assemble
 from gbnet_ros.cloud import Cloud
 from gbnet_ros.config import Config, load_config
 from gbnet_ros.errors import ConfigError
 from gbnet_ros.geometry.boxes import move_boxes
-from gbnet_ros.geometry.clusters import Clusters
 from gbnet_ros.geometry.levelling import Level
 from gbnet_ros.geometry.scene import Ground, Scene, find_clusters, find_ground, level_scene
 from gbnet_ros.parts import NO_PART, PartLabeller
 from gbnet_ros.placement import place
 from gbnet_ros.recognition import Evidence, Recogniser
-from gbnet_ros.result import BASE_LABELS, GROUND, Detection, Legend, Result
+from gbnet_ros.reporting import count_skipped, detections, doubts, paint
+from gbnet_ros.result import BASE_LABELS, GROUND, Legend, Result
 from gbnet_ros.tracking import Tracked, Tracker
 from gbnet_ros.transforms import Transforms
 
 #: The settings that need a new `Pipeline`.
 FIXED_KEYS = ("model", "part_model", "backend", "precision", "threads")
-_NO_GROUND = (
-    "no ground plane in view, so up is assumed: publish a transform from base_link to the sensor"
-)
 
 
 class Pipeline:
@@ -40,6 +36,7 @@ class Pipeline:
         self._parts = PartLabeller(config, vocabulary.names) if config.part_model else None
         self._tracker = Tracker(vocabulary)
         self._tracking_in: tuple[str, str] | None = None
+        self._levels: dict[str, Level] = {}
         self._wait_s = transform_wait_s
         self.backend = self._recogniser.backend.name
         self.backend_report = f"{config.model} in {self._recogniser.backend_report}"
@@ -67,13 +64,17 @@ class Pipeline:
         self.config = config
 
     def reset(self) -> None:
-        """Forget all tracks."""
+        """Forget all tracks, and the ground."""
+        self._levels = {}
         self._tracker.reset()
 
     def process(self, cloud: Cloud) -> Result:
         config, clock = self.config, _Clock(cloud.decode_ms)
         placement = place(cloud, self.transforms, config.frames, self._wait_s)
-        scene = level_scene(cloud.xyz, config, placement.up, known=placement.up_is_known)
+        last = self._levels.get(cloud.frame_id)
+        scene = level_scene(cloud.xyz, config, placement.up, known=placement.up_is_known, last=last)
+        if scene.level.found:
+            self._levels = {cloud.frame_id: scene.level}
         clock.lap("level")
         ground = find_ground(scene, config)
         clock.lap("ground")
@@ -95,13 +96,11 @@ class Pipeline:
         labels, instances, parts = self._label_points(
             cloud, scene, ground, assembly, tracked, shown
         )
-        objects = _detections(tracked, shown, names, scene.level)
-        skipped = _skipped(cloud, scene, ground, clusters, assembly, config) | {
+        objects = detections(tracked, shown, names, scene.level)
+        skipped = count_skipped(cloud, scene, ground, clusters, assembly, config) | {
             "objects_filtered_by_class": int((~shown).sum())
         }
-        warnings = placement.warnings
-        if len(scene.points) and not scene.level.found and not placement.up_is_known:
-            warnings += (_NO_GROUND,)
+        warnings = placement.warnings + doubts(cloud, scene, placement.up_is_known, config)
         clock.lap("label")
         return Result(
             cloud,
@@ -156,8 +155,8 @@ class Pipeline:
         labels, instances, parts = np.zeros((3, len(cloud.xyz)), np.uint32)
         labels[scene.rows] = ground.mask * np.uint32(GROUND)
         rows, starts = scene.rows[assembly.clusters.rows], assembly.clusters.starts
-        _paint(labels, rows, starts, len(BASE_LABELS) + tracked.classes[assembly.objects])
-        _paint(instances, rows, starts, (tracked.ids * shown)[assembly.objects])
+        paint(labels, rows, starts, len(BASE_LABELS) + tracked.classes[assembly.objects])
+        paint(instances, rows, starts, (tracked.ids * shown)[assembly.objects])
         if self._parts:
             rows, values = self._parts.label(assembly, tracked.classes)
             parts[scene.rows[rows]] = values
@@ -188,52 +187,3 @@ class _Clock:
 
     def close(self) -> dict[str, float]:
         return self._laps | {"total": sum(self._laps.values())}
-
-
-@kernel
-def _paint(target: Ints, rows: Ints, starts: Ints, values: Ints) -> None:
-    for c in range(len(values)):
-        for row in rows[starts[c] : starts[c + 1]]:
-            target[np.uint32(row)] = values[c]
-
-
-def _detections(
-    tracked: Tracked, shown: Mask, names: tuple[str, ...], level: Level
-) -> list[Detection]:
-    """Take the objects from the levelled frame back to the cloud's."""
-    if not shown.any():
-        return []
-    boxes, rotation = tracked.boxes[shown], level.rotation
-    centres = (boxes[:, :3] - (0, 0, level.height_m)) @ rotation
-    x, y, z, w = Rotation.from_matrix(rotation.T).as_quat()
-    # That quaternion times each box's (0, 0, sin, cos).
-    turns = np.cos(boxes[:, 6:] / 2) * (x, y, z, w) + np.sin(boxes[:, 6:] / 2) * (y, -x, w, -z)
-    velocities = (tracked.velocities[shown] @ rotation[:2]).round(3).tolist()
-    return list(
-        map(
-            Detection,
-            tracked.ids[shown].tolist(),
-            (names[c] for c in tracked.classes[shown]),
-            tracked.scores[shown].round(4).tolist(),
-            map(tuple, centres.round(4).tolist()),
-            map(tuple, boxes[:, 3:6].round(4).tolist()),
-            map(tuple, turns.round(8).tolist()),
-            (tuple(v) if v[0] == v[0] else None for v in velocities),  # NaN: not yet known
-        )
-    )
-
-
-def _skipped(
-    cloud: Cloud,
-    scene: Scene,
-    ground: Ground,
-    clusters: Clusters,
-    assembly: Assembly,
-    config: Config,
-) -> dict[str, int]:
-    standing = len(scene.points) - int(np.count_nonzero(ground.mask))
-    return {
-        "points_missing_or_out_of_range": len(cloud.xyz) - len(scene.points),
-        "points_cropped_or_isolated": standing - len(assembly.clusters.points),
-        "clusters_over_budget": max(0, len(clusters) - config.objects.max_named),
-    }

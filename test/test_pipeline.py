@@ -106,6 +106,18 @@ def test_clouds_with_nothing_in_them_name_no_road_user(pipeline, xyz):
     assert not {o.name for o in result.objects} & result.legend.salient
 
 
+def test_a_cloud_in_millimetres_or_a_map_frame_is_named_as_such(pipeline, scan):
+    for xyz in (scan * 1000, scan + (4e5, 5e6, 0)):
+        assert "millimetres" in alone(pipeline, xyz).warnings[0]
+
+
+def test_up_stands_while_the_ground_is_out_of_view(pipeline, scan):
+    first = alone(pipeline, scan @ rotation(roll=180).T)
+    blind = pipeline.process(Cloud(np.random.default_rng(0).normal(0, 5, (5000, 3))))
+    assert np.array_equal(blind.level.up, first.level.up)
+    assert "no ground plane" in blind.warnings[0]
+
+
 def test_a_huge_obstacle_is_published(pipeline):
     result = alone(pipeline, np.vstack([floor(), cuboid((-40, 8, -1.5), (40, 9, 9), 150_000)]))
     assert max(o.size[0] for o in result.objects) > 79

@@ -1,6 +1,7 @@
 """Generate vision_msgs and tf2_msgs into this venv, for the ROS wheels, which lack them.
 
-A machine with a ROS distribution has the real packages and does not need this.
+A machine with a ROS distribution has the real packages and does not need this. Folders given as
+arguments are built instead.
 """
 
 import importlib.util

@@ -34,3 +34,5 @@ def main() -> None:
         app(prog_name="gbnet")
     except GbnetError as error:
         sys.exit(f"gbnet: {' '.join(str(error).splitlines())}")
+    except OSError as error:
+        sys.exit(f"gbnet: {error}: check the path, its permissions and the free space")

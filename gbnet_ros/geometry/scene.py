@@ -1,6 +1,6 @@
 """A cloud made ready for the networks: levelled, cropped, and cut into ground and clusters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,11 +30,23 @@ class Ground:
     mask: Mask  # [M]
 
 
-def level_scene(xyz: Floats, config: Config, up: Floats = Z_UP, *, known: bool = False) -> Scene:
-    """Drop missing and out-of-range returns from [N, 3], and level the rest."""
+def level_scene(
+    xyz: Floats,
+    config: Config,
+    up: Floats = Z_UP,
+    *,
+    known: bool = False,
+    last: Level | None = None,
+) -> Scene:
+    """Drop missing and out-of-range returns from [N, 3], and level the rest.
+
+    With no ground in view, the `last` level of the same sensor stands.
+    """
     xyz = np.require(xyz, np.float32, ["C", "A", "W"])
     points, rows = _in_range(xyz, config.crop.min_range_m, config.crop.max_range_m)
     level = find_level(points, up, known=known)
+    if last and not level.found:
+        level = replace(level if known else last, height_m=last.height_m, found=False)
     _move(points, level.rotation.astype(np.float32), np.float32(level.height_m))
     return Scene(points, rows, level)
 

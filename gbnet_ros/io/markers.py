@@ -10,6 +10,7 @@ from gbnet_ros.result import Detection, Result, Vector
 
 _ARROW, _CUBE, _TEXT = 0, 1, 9
 _ADD, _DELETE_ALL = 0, 3
+_WHITE = (255, 255, 255)
 _MIN_ARROW_M_S = 0.5
 _ARROW_S = 0.5
 _ORIGIN, _UPRIGHT = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 1.0)
@@ -46,7 +47,10 @@ def markers(result: Result) -> bytes:
             header + cdr.string(space) + _ID_TYPE_ACTION.pack(found.id % 2**31, kind, action)
         )
         orientation = found.orientation if kind == _CUBE else _UPRIGHT
-        message.doubles(_POSE_SCALE.pack(*at, *orientation, *scale) + _lasting(found.name, alpha))
+        message.doubles(
+            _POSE_SCALE.pack(*at, *orientation, *scale)
+            + _lasting(_WHITE if text else colour(found.name), alpha)
+        )
         message.extend(cdr.count(2) if tip else _NONE)
         if tip:
             message.doubles(struct.pack("<6d", *_ORIGIN, *tip))
@@ -60,7 +64,7 @@ def markers(result: Result) -> bytes:
         x, y, z = (c + u * (found.size[2] / 2 + 0.7) for c, u in zip(found.center, up, strict=True))
         add("boxes", found, _CUBE, found.center, found.size, 0.4)
         # RViz draws a space far too wide, so the id gets a line of its own.
-        add("names", found, _TEXT, (x, y, z), (0.6, 0.6, 0.6), 1, text=f"{found.name}\n#{found.id}")
+        add("names", found, _TEXT, (x, y, z), (0.7, 0.7, 0.7), 1, text=f"{found.name}\n#{found.id}")
         if found.velocity and math.hypot(*found.velocity) >= _MIN_ARROW_M_S:
             x, y, z = (speed * _ARROW_S for speed in found.velocity)
             add("velocities", found, _ARROW, found.center, (0.12, 0.35, 0), 1, tip=(x, y, z))
@@ -69,6 +73,6 @@ def markers(result: Result) -> bytes:
 
 
 @cache
-def _lasting(name: str, alpha: float) -> bytes:
+def _lasting(rgb: tuple[int, ...], alpha: float) -> bytes:
     """Return color, a lifetime of for ever, and frame_locked."""
-    return struct.pack("<4f12x", *(value / 255 for value in colour(name)), alpha)
+    return struct.pack("<4f12x", *(value / 255 for value in rgb), alpha)

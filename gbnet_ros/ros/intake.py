@@ -67,7 +67,7 @@ class Intake:
             name: {info.topic_type for info in self._node.get_publishers_info_by_topic(name)}
             for name, _ in self._node.get_topic_names_and_types()
         }
-        return explain_silence(self.topic, kinds, self.reliability)
+        return _explain_silence(self.topic, kinds, self.reliability)
 
     def close(self) -> None:
         if self._subscription is not None:
@@ -82,7 +82,7 @@ class Intake:
         ]
 
 
-def explain_silence(topic: str, published: dict[str, set[str]], reliability: str) -> str:
+def _explain_silence(topic: str, published: dict[str, set[str]], reliability: str) -> str:
     """Say why nothing comes on `topic`, given the types that are published on each topic."""
     if CLOUD in published.get(topic, ()):
         advice = LOSS_ADVICE if reliability == "best_effort" else "check the sensor"

@@ -36,7 +36,7 @@ _TIMED = {"detections": "to detections", "labeled_points": "to all outputs"}
 
 @contextmanager
 def private_ros() -> Iterator[None]:
-    """Keep the benchmark's traffic on this host, and off any robot's domain."""
+    """Keep the benchmark's traffic on this host, and off the default domain."""
     os.environ.update(
         ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_LOCALHOST_ONLY="1", ROS_DOMAIN_ID="17"
     )

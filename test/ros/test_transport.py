@@ -9,7 +9,6 @@ from helpers import BIN, ROOT, cuboid, floor, packed_cloud, run_lines, transform
 from rclpy.qos import qos_profile_sensor_data
 
 from gbnet_ros.io.types import CLOUD, TF, serialise
-from gbnet_ros.ros.intake import explain_silence
 from gbnet_ros.ros.process import latched, message_class
 
 SMALL = np.vstack([floor(reach_m=6, count=2000), cuboid((3, 1, -1.5), (3.4, 1.4, 0), 300)])
@@ -55,10 +54,12 @@ def test_silence_is_explained_with_the_topics_that_exist(rig):
     rig.until(lambda: "/ouster/points" in rig.node.log)
 
 
-def test_a_livox_custom_topic_names_the_drivers_setting():
-    assert "xfer_format: 0" in explain_silence(
-        "/livox/lidar", {"/livox/lidar": {"livox_ros_driver2/msg/CustomMsg"}}, "reliable"
-    )
+def test_a_livox_custom_topic_names_the_drivers_setting(rig):
+    custom = pytest.importorskip("gbnet_test_msgs.msg").CustomMsg
+    rig.peer.create_publisher(custom, "/livox/lidar", 1)
+    rig.start_node()
+    status, _ = rig.status(lambda status, _: "no clouds" in status.message)
+    assert "/livox/lidar has Livox CustomMsg: set `xfer_format: 0`" in status.message
 
 
 def test_a_burst_is_answered_newest_first_and_drops_are_counted(rig, scan):
