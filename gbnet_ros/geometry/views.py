@@ -7,14 +7,13 @@ import numpy as np
 from gbnet_ros.arrays import Floats, Ints, kernel
 from gbnet_ros.geometry.boxes import turn
 from gbnet_ros.geometry.clusters import Clusters
-from gbnet_ros.geometry.ground import sector
 from gbnet_ros.geometry.sampling import farthest_points, to_unit_sphere
+from gbnet_ros.geometry.surroundings import openness, overhead
 
-CUES = 17
+CUES = 19
 BOX_CODES = 8
 _ANGLES = np.radians(np.arange(-45, 45, 1.5))
 _FIT_POINTS = 64
-_BEARINGS = 1024
 _MIN_SIZE_M = 0.05
 
 
@@ -51,7 +50,8 @@ def view_clusters(clusters: Clusters, count: int, sensor_height_m: float) -> Vie
             np.arctan2(sensor_height_m - boxes[:, 2], distance) * 4,
             np.minimum(clusters.counts / count, 1),
             np.log(clusters.counts[clusters.parents] / clusters.counts).clip(max=4) / 2,
-            _openness(clusters.points, clusters.heights, clusters.starts),
+            openness(clusters.points, clusters.heights, clusters.starts),
+            overhead(clusters.points, boxes, sensor_height_m),
         ]
     )
     return Views(boxes, to_unit_sphere(local), picks, cues.astype(np.float32))
@@ -126,35 +126,3 @@ def _fit_boxes(
         boxes[c, 5], boxes[c, 6] = z1 - z0, yaw
         spans[c, 0], spans[c, 1] = h0, h1
     return boxes, spans
-
-
-@kernel
-def _openness(points: Floats, heights: Floats, starts: Ints) -> Floats:
-    """Return [C, 2]: -1 where something nearer hides a cluster's right or left end, 1 if free.
-
-    This tells a whole small thing from the visible end of a large one, and on which side the
-    rest of it lies.
-    """
-    flat = points.ravel()
-    bins = np.empty(len(points), np.int32)
-    distances = np.empty(len(points), np.float32)
-    for i in range(len(points)):
-        x, y = flat[3 * i], flat[3 * i + 1]
-        bins[i] = sector(x, y, _BEARINGS)
-        distances[i] = np.sqrt(x * x + y * y)
-    nearest = np.full(_BEARINGS, np.inf, np.float32)
-    for i in range(len(points)):
-        if 0.5 < heights[i] < 1.7:
-            nearest[np.uint32(bins[i])] = min(nearest[np.uint32(bins[i])], distances[i])
-    openness = np.empty((len(starts) - 1, 2))
-    for c in range(len(openness)):
-        own, ranges = bins[starts[c] : starts[c + 1]], distances[starts[c] : starts[c + 1]]
-        right = left = 0
-        closest = np.float32(np.inf)
-        for i in range(len(own)):
-            offset = ((own[i] - own[0] + _BEARINGS // 2) & (_BEARINGS - 1)) - _BEARINGS // 2
-            right, left, closest = min(right, offset), max(left, offset), min(closest, ranges[i])
-        for side, (edge, step) in enumerate(((own[0] + right, -1), (own[0] + left, 1))):
-            beside = min(nearest[(edge + step) % _BEARINGS], nearest[(edge + 2 * step) % _BEARINGS])
-            openness[c, side] = max(-1.0, min(1.0, (beside - closest) / 6))
-    return openness

@@ -19,6 +19,7 @@ from gbnet_ros.geometry.views import BOX_CODES, encode_boxes, view_clusters
 from gbnet_ros.inference.bundle import Contract
 
 from ..recipe import Data
+from ..simulation.room import room
 from ..simulation.street import random_lidar, street
 from . import labelled_scans, objects
 from .base import Samples, join, take
@@ -26,7 +27,7 @@ from .labelled_scans import BOXED, CLASSES, LabelledScan, one_of
 
 _CONFIG = Config()
 _IS_BOXED = one_of(BOXED)
-_SHARES = {"simulated": 0.4, "kitti": 0.4, "semantickitti": 0.2, "objects": 0.12}
+_SHARES = {"street": 0.3, "room": 0.2, "kitti": 0.4, "semantickitti": 0.17, "objects": 0.12}
 _SCANS_PER_WORLD = 4
 _OBJECTS_PER_SCAN = 24
 _OBJECT_CLASSES = {
@@ -97,18 +98,18 @@ class Street:
         counts = {
             source: int(np.ceil(share * self._spec.scans)) for source, share in _SHARES.items()
         }
-        for number in range(counts["simulated"]):
-            if number % _SCANS_PER_WORLD == 0:
-                world = street(rng)
-            cast = world.scan(
-                random_lidar(rng),
-                rng.uniform(-28, 28),
-                rng.uniform(-1, 1),
-                0,
-                int(rng.integers(2**31)),
-            )
-            samples = cut_samples(labelled_scans.from_simulation(world, cast), self._spec.points)
-            yield _thin_out(samples, rng, scenery_share=0.3)
+        for source, make in (("street", street), ("room", room)):
+            for number in range(counts[source]):
+                if number % _SCANS_PER_WORLD == 0:
+                    world = make(rng)
+                lidar, (x, y) = random_lidar(rng), rng.uniform(-0.2, 0.2, 2)
+                if source == "room":
+                    lidar = replace(lidar, height_m=rng.uniform(0.2, 1.6))
+                else:  # In the lane, or now and then among the things beside it.
+                    x, y = rng.uniform(-28, 28), rng.uniform(-1, 1) * rng.choice([1, 12], p=[0.8, 0.2])
+                cast = world.scan(lidar, x, y, 0, int(rng.integers(2**31)))
+                samples = cut_samples(labelled_scans.from_simulation(world, cast), self._spec.points)
+                yield _thin_out(samples, rng, scenery_share=0.45)
         for source in ("kitti", "semantickitti"):
             usable = [s for s in self._scans if s[0] == source and s[1] not in self._spec.held_back]
             frames = Counter(drive for _, drive, _ in usable)
@@ -119,7 +120,7 @@ class Street:
                 scan = usable[pick][2]()
                 for _ in range(repeats):
                     samples = cut_samples(_vary(scan, rng), self._spec.points)
-                    yield _thin_out(samples, rng, scenery_share=0.6)
+                    yield _thin_out(samples, rng, scenery_share=0.8)
         for _ in range(counts["objects"] if self._objects else 0):
             picks = rng.integers(len(self._objects), size=_OBJECTS_PER_SCAN)
             yield _object_samples([self._objects[i] for i in picks], self._spec.points, rng)

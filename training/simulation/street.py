@@ -6,11 +6,10 @@ from typing import SupportsIndex
 import numpy as np
 from numpy.random import Generator
 
-from gbnet_ros.geometry.boxes import iou_bev
-
 from . import road_users, scenery
 from .lidar import Lidar, Scan, World
-from .solids import Material, Thing, block
+from .plan import Plan
+from .solids import Thing, block
 
 SPEED_M_S = 8.0
 _HALF_LENGTH_M = 75.0
@@ -19,20 +18,7 @@ _KERB_M = 0.11
 _Maker = Callable[[Generator], Thing]
 
 
-class _Street:
-    """Collects things, and turns away any that would stand in another or in the sensor's lane."""
-
-    def __init__(self, rng: Generator) -> None:
-        self.rng = rng
-        self.things = [Thing("ground", [block((0, 0, -1), (400, 400, 2), Material(echoes=0.8))])]
-        self._taken = np.array([[0, 0, 0, 60, 2.2, 1, 0]], float)
-
-    def add(self, thing: Thing) -> None:
-        box = np.array([[*thing.position, *thing.size, thing.yaw]])
-        if not iou_bev(box, self._taken).any():
-            self.things.append(thing)
-            self._taken = np.vstack([self._taken, box])
-
+class _Street(Plan):
     def row(
         self, make: _Maker, y: float, gap_m: float, yaw: float, *, speed_m_s: float = 0
     ) -> None:
@@ -88,7 +74,7 @@ def _boundary(rng: Generator) -> Thing:
 
 def street(rng: Generator) -> World:
     """Lay out a street. The sensor's lane, y = 0 from x = -30 to 30 m, stays free."""
-    plan = _Street(rng)
+    plan = _Street(rng, free=(60, 2.2))
     for x in (rng.uniform(33, 60), -rng.uniform(33, 60)):
         ahead = _vehicle(rng).place(x + np.sign(x) * 6, 0)
         ahead.speed_m_s = SPEED_M_S
@@ -129,6 +115,7 @@ def street(rng: Generator) -> World:
             speed_m_s=1.3,
         )
         plan.scatter(scenery.clutter, rng.integers(3, 10), side * y, side * (y + pavement + 2))
+        plan.row(scenery.barrier, side * (y + 0.2), rng.choice([1.5, 25, 200, 200]), 0)
         y += pavement
         plan.row(_boundary, side * y, rng.choice([2, 10, 40]), 0 if side > 0 else np.pi)
         yard = rng.choice([1.5, 7, 25])
@@ -137,7 +124,10 @@ def street(rng: Generator) -> World:
             (_vehicle, 8),
             (scenery.bush, 16),
             (scenery.tree, 9),
-            (scenery.clutter, 8),
+            (scenery.clutter, 10),
+            (scenery.bank, 4),
+            (scenery.shed, 4),
+            (scenery.stump, 8),
             (_boundary, 6),
             (road_users.pedestrian, 6),
             (road_users.cyclist, 4),
