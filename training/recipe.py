@@ -40,8 +40,9 @@ class Data(Section):
     #: Street: scans cut into clusters for an epoch, and how many such epochs are made and cycled.
     scans: PositiveInt = 1000
     distinct_epochs: PositiveInt = 8
-    #: Sydney: the fold to test on.
+    #: Sydney: the fold to test on, and whether intensity is a fourth channel, which the node lacks.
     fold: int = Field(0, ge=0, le=3)
+    intensity: bool = False
 
 
 class Network(Section):

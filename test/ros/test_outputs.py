@@ -172,7 +172,8 @@ def test_malformed_clouds_are_reported_once_and_end_nothing(node, scan):
         node.pause(0.02)
     status, _ = node.status(lambda _, values: int(values["refused"]) > 0)
     assert status.level == DiagnosticStatus.ERROR
-    assert node.node.log.count("check the driver") in (1, 2)
+    node.until(lambda: "check the driver" in node.node.log)
+    assert node.node.log.count("check the driver") <= 2
     assert "Traceback" not in node.node.log
     assert len(objects(fresh(node, packed_cloud(scan)), "car")) >= 4
 

@@ -17,16 +17,16 @@ from .base import Samples, join, locate
 from .shapes import hold_back
 
 _SYDNEY_RECORD = np.dtype(
-    {"names": ["xyz"], "formats": [("<f4", 3)], "offsets": [10], "itemsize": 34}
+    {"names": ["intensity", "xyz"], "formats": ["u1", ("<f4", 3)], "offsets": [8, 10], "itemsize": 34}
 )
 _SYDNEY_HEIGHT_M = 2.4
 
 
-def read_sydney(path: Path) -> tuple[str, Floats]:
-    """Return an object's class and points. The files have z down."""
-    return path.name.split(".")[0], np.fromfile(path, _SYDNEY_RECORD)["xyz"] * np.array(
-        [1, -1, -1], np.float32
-    )
+def read_sydney(path: Path, *, intensity: bool = False) -> tuple[str, Floats]:
+    """Return an object's class and points, and if asked a fourth column. The files have z down."""
+    records = np.fromfile(path, _SYDNEY_RECORD)
+    columns = np.column_stack([records["xyz"] * (1, -1, -1), records["intensity"] / 128 - 0.6])
+    return path.name.split(".")[0], columns[:, : 3 + intensity].astype(np.float32)
 
 
 def read_lsood(path: Path) -> tuple[str, Floats]:
@@ -41,11 +41,15 @@ def spin(rng: Generator) -> Floats:
 
 
 def view_objects(objects: Sequence[Floats], points: int, sensor_height_m: float) -> Samples:
-    """Show objects that stand on z = 0 around one sensor as the node would show their clusters."""
-    xyz = np.concatenate(objects).astype(np.float32)
+    """Show objects that stand on z = 0 around one sensor as the node would show their clusters.
+
+    Columns after x, y and z come along as further channels.
+    """
+    rows = np.concatenate(objects).astype(np.float32)
+    xyz = rows[:, :3].copy()
     ids = np.repeat(np.arange(len(objects), dtype=np.int32), [len(part) for part in objects])
     views = view_clusters(Clusters.group(xyz, xyz[:, 2].copy(), ids, 1), points, sensor_height_m)
-    return {"points": views.points, "cues": views.cues}
+    return {"points": np.dstack([views.points, rows[views.picks, 3:]]), "cues": views.cues}
 
 
 class Sydney:
@@ -59,11 +63,11 @@ class Sydney:
         folds = [(root / f"folds/fold{fold}.txt").read_text().split() for fold in range(4)]
         files = [name for fold in folds for name in fold]
         names, self._objects = zip(
-            *(read_sydney(root / "objects" / name) for name in files), strict=True
+            *(read_sydney(root / "objects" / name, intensity=spec.intensity) for name in files), strict=True
         )
         classes, self._labels = np.unique(names, return_inverse=True)
         self.contract = Contract(
-            task="classify", classes=tuple(classes), points=spec.points, cues=True
+            task="classify", classes=tuple(classes), points=spec.points, channels=3 + spec.intensity, cues=True
         )
         self._spec = spec
         tested = np.isin(files, folds[spec.fold])
@@ -74,7 +78,10 @@ class Sydney:
         self._rows = train["rows"], validation["rows"], np.flatnonzero(tested)
 
     def training(self, seed: int, epoch: int) -> Samples:
-        return self._samples(np.tile(self._rows[0], 4), np.random.default_rng([seed, epoch]))
+        rng, rows = np.random.default_rng([seed, epoch]), self._rows[0]
+        # There are thirteen times as many pedestrians as trucks.
+        weights = np.bincount(self._labels[rows])[self._labels[rows]] ** -0.5
+        return self._samples(rng.choice(rows, 4 * len(rows), p=weights / weights.sum()), rng)
 
     def validation(self) -> Samples:
         return self._samples(self._rows[1])
@@ -83,20 +90,23 @@ class Sydney:
         return self._samples(self._rows[2])
 
     def _samples(self, rows: np.ndarray, rng: Generator | None = None) -> Samples:
-        objects = [self._objects[row] + (0, 0, _SYDNEY_HEIGHT_M) for row in rows]
+        objects = [self._objects[row].copy() for row in rows]
+        for points in objects:
+            points[:, 2] += _SYDNEY_HEIGHT_M
         if rng is not None:
-            objects = [self._vary(xyz, rng) for xyz in objects]
+            objects = [self._vary(points, rng) for points in objects]
         views = join(view_objects([xyz], self._spec.points, _SYDNEY_HEIGHT_M) for xyz in objects)
         return views | {"labels": self._labels[rows]}
 
-    def _vary(self, xyz: Floats, rng: Generator) -> Floats:
+    def _vary(self, points: Floats, rng: Generator) -> Floats:
         augment = self._spec.augment
-        xyz = xyz[rng.permutation(len(xyz))[: max(5, int(len(xyz) * rng.uniform(0.5, 1.2)))]]
-        centre = xyz.mean(0) * (1, 1, 0)
+        points = points[rng.permutation(len(points))[: max(5, int(len(points) * rng.uniform(0.5, 1.2)))]]
+        centre = points[:, :3].mean(0) * (1, 1, 0)
         if rng.random() < augment.one_sided:  # Something hides one end.
-            along = turn(xyz[:, :2], rng.uniform(0, 2 * np.pi))[:, 0]
-            xyz = xyz[along <= np.quantile(along, rng.uniform(0.6, 1))]
-        own = (xyz - centre) * rng.uniform(1 / augment.scale, augment.scale, 3)
+            along = turn(points[:, :2], rng.uniform(0, 2 * np.pi))[:, 0]
+            points = points[along <= np.quantile(along, rng.uniform(0.6, 1))]
+        own = (points[:, :3] - centre) * rng.uniform(1 / augment.scale, augment.scale, 3)
         own[:, :2] = turn(own[:, :2], rng.normal(0, 0.25))
         own += rng.normal(0, augment.jitter, own.shape) + (0, 0, rng.uniform(-1, 1) * augment.shift)
-        return np.asarray((own + centre * rng.uniform(0.8, 1.25)) @ spin(rng).T)
+        xyz = (own + centre * rng.uniform(0.8, 1.25)) @ spin(rng).T
+        return np.column_stack([xyz, points[:, 3:] + rng.normal(0, 0.05)])

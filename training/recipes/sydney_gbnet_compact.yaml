@@ -1,7 +1,9 @@
 # One of the four folds; set data.fold to 0, 1, 2 and 3 in turn.
+# For a bundle that the node can serve, set data.intensity to false.
 data:
   name: sydney
   points: 96
+  intensity: true
   validation_share: 0.04
   augment: {scale: 1.08, shift: 0.3, jitter: 0.008, one_sided: 0.3}
 network:
