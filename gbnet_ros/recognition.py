@@ -66,7 +66,9 @@ class Recogniser:
                 f"'{config.model}' is a {manifest.task} bundle: set model to a classifier"
             )
         if manifest.channels != 3:
-            raise ModelError(f"'{config.model}' needs more than x, y and z: train it on those alone")
+            raise ModelError(
+                f"'{config.model}' needs more than x, y and z: train it on those alone"
+            )
         self.backend, self.backend_report = open_backend(bundle, config)
         screen = bundle.screen()
         self._screen = open_backend(screen, config)[0] if screen else None

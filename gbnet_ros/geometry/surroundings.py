@@ -54,7 +54,10 @@ def overhead(points: Floats, boxes: Floats, sensor_height_m: float) -> Floats:
     for i in range(len(points)):
         x, y, z = points[i, 0], points[i, 1], points[i, 2]
         way = np.uint32(sector(x, y, _SKY_SECTORS))
-        slopes[way] = max(slopes[way], (z - np.float32(sensor_height_m)) / np.sqrt(x * x + y * y + np.float32(0.1)))
+        slopes[way] = max(
+            slopes[way],
+            (z - np.float32(sensor_height_m)) / np.sqrt(x * x + y * y + np.float32(0.1)),
+        )
         u, v = _cell(x), _cell(y)
         tops[u, v] = max(tops[u, v], z)
     cues = np.empty((len(boxes), 2))

@@ -49,7 +49,9 @@ def test_s3dis_tests_on_area_5_and_validates_on_whole_rooms(generated):
 
 
 def test_sydney_folds_are_upright_and_apart(unpacked):
-    dataset = open_dataset(unpacked("sydney"), Data(name="sydney", points=32, fold=1, intensity=True))
+    dataset = open_dataset(
+        unpacked("sydney"), Data(name="sydney", points=32, fold=1, intensity=True)
+    )
     assert dataset.training(0, 0)["points"].shape[1:] == (32, 4)
     assert len(dataset.contract.classes) == 14
     assert len(dataset.test()["labels"]) == 155

@@ -17,7 +17,12 @@ from .base import Samples, join, locate
 from .shapes import hold_back
 
 _SYDNEY_RECORD = np.dtype(
-    {"names": ["intensity", "xyz"], "formats": ["u1", ("<f4", 3)], "offsets": [8, 10], "itemsize": 34}
+    {
+        "names": ["intensity", "xyz"],
+        "formats": ["u1", ("<f4", 3)],
+        "offsets": [8, 10],
+        "itemsize": 34,
+    }
 )
 _SYDNEY_HEIGHT_M = 2.4
 
@@ -63,11 +68,16 @@ class Sydney:
         folds = [(root / f"folds/fold{fold}.txt").read_text().split() for fold in range(4)]
         files = [name for fold in folds for name in fold]
         names, self._objects = zip(
-            *(read_sydney(root / "objects" / name, intensity=spec.intensity) for name in files), strict=True
+            *(read_sydney(root / "objects" / name, intensity=spec.intensity) for name in files),
+            strict=True,
         )
         classes, self._labels = np.unique(names, return_inverse=True)
         self.contract = Contract(
-            task="classify", classes=tuple(classes), points=spec.points, channels=3 + spec.intensity, cues=True
+            task="classify",
+            classes=tuple(classes),
+            points=spec.points,
+            channels=3 + spec.intensity,
+            cues=True,
         )
         self._spec = spec
         tested = np.isin(files, folds[spec.fold])
@@ -100,7 +110,9 @@ class Sydney:
 
     def _vary(self, points: Floats, rng: Generator) -> Floats:
         augment = self._spec.augment
-        points = points[rng.permutation(len(points))[: max(5, int(len(points) * rng.uniform(0.5, 1.2)))]]
+        points = points[
+            rng.permutation(len(points))[: max(5, int(len(points) * rng.uniform(0.5, 1.2)))]
+        ]
         centre = points[:, :3].mean(0) * (1, 1, 0)
         if rng.random() < augment.one_sided:  # Something hides one end.
             along = turn(points[:, :2], rng.uniform(0, 2 * np.pi))[:, 0]

@@ -106,9 +106,14 @@ class Street:
                 if source == "room":
                     lidar = replace(lidar, height_m=rng.uniform(0.2, 1.6))
                 else:  # In the lane, or now and then among the things beside it.
-                    x, y = rng.uniform(-28, 28), rng.uniform(-1, 1) * rng.choice([1, 12], p=[0.8, 0.2])
+                    x, y = (
+                        rng.uniform(-28, 28),
+                        rng.uniform(-1, 1) * rng.choice([1, 12], p=[0.8, 0.2]),
+                    )
                 cast = world.scan(lidar, x, y, 0, int(rng.integers(2**31)))
-                samples = cut_samples(labelled_scans.from_simulation(world, cast), self._spec.points)
+                samples = cut_samples(
+                    labelled_scans.from_simulation(world, cast), self._spec.points
+                )
                 yield _thin_out(samples, rng, scenery_share=0.45)
         for source in ("kitti", "semantickitti"):
             usable = [s for s in self._scans if s[0] == source and s[1] not in self._spec.held_back]

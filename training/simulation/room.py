@@ -14,7 +14,9 @@ def _legs(length: float, width: float, height: float) -> list[Solid]:
     return [block((x, y, height / 2), (0.05, 0.05, height)) for x, y in corners]
 
 
-def _odds_and_ends(rng: Generator, length: float, width: float, z: float, count: int) -> list[Solid]:
+def _odds_and_ends(
+    rng: Generator, length: float, width: float, z: float, count: int
+) -> list[Solid]:
     solids = []
     for _ in range(count):
         size = np.exp(rng.normal(-1.3, 0.6, 3)).clip(max=0.9)
@@ -33,21 +35,34 @@ def furniture(rng: Generator) -> Thing:
     elif kind < 4:
         length, width = (0.5, 0.5) if kind == 2 else (length, 0.9)
         back = rng.uniform(0.8, 1.3)
-        solids = [block((0, 0, 0.42), (length, width, 0.1 if kind == 2 else 0.4)), *_legs(length, width, 0.4)]
+        solids = [
+            block((0, 0, 0.42), (length, width, 0.1 if kind == 2 else 0.4)),
+            *_legs(length, width, 0.4),
+        ]
         solids.append(block((0, width / 2, (back + 0.45) / 2), (length, 0.1, back - 0.45)))
     elif kind == 4:
         width, height = rng.uniform((0.3, 1.2), (0.8, 2.4))
         solids = _legs(length, width, height)
         for z in np.arange(0.1, height, 0.45):
-            solids += [block((0, 0, z), (length, width, 0.03)), *_odds_and_ends(rng, length, width, z, 2)]
+            solids += [
+                block((0, 0, z), (length, width, 0.03)),
+                *_odds_and_ends(rng, length, width, z, 2),
+            ]
     elif kind < 7:
         width, height = (width if kind == 5 else 0.06), rng.uniform(0.7, 2.1)
         solids = [block((0, 0, height / 2), (length, width, height))]
     elif kind == 7:
         length, width, height = 0.6, 0.6, rng.uniform(0.8, 1.8)
-        solids = [rod((0, 0, 0), (0, 0, height), 0.03), *_odds_and_ends(rng, 0.3, 0.3, height - 0.3, 2)]
+        solids = [
+            rod((0, 0, 0), (0, 0, height), 0.03),
+            *_odds_and_ends(rng, 0.3, 0.3, height - 0.3, 2),
+        ]
     else:
-        solids = [s for z in (0, 0.3, 0.7) for s in _odds_and_ends(rng, length, width, z, int(rng.integers(1, 5)))]
+        solids = [
+            s
+            for z in (0, 0.3, 0.7)
+            for s in _odds_and_ends(rng, length, width, z, int(rng.integers(1, 5)))
+        ]
     return Thing("unknown", solids, (length, width, height))
 
 
@@ -66,7 +81,11 @@ def room(rng: Generator) -> World:
         size = (rng.choice([0.3, 0.6, rng.uniform(1, 5)]), rng.uniform(0.15, 0.6), height)
         return Thing("building", [block((0, 0, height / 2), size)], size)
 
-    makers = [(furniture, min(area / 2, 70)), (pillar, area / 60), (road_users.pedestrian, 2 + area / 60)]
+    makers = [
+        (furniture, min(area / 2, 70)),
+        (pillar, area / 60),
+        (road_users.pedestrian, 2 + area / 60),
+    ]
     makers.insert(0, (road_users.car, 10 * (area > 350)))
     yaw = rng.choice([0, np.pi / 2])
     for make, most in [*makers, (scenery.clutter, 2 + area / 100)]:

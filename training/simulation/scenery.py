@@ -129,10 +129,20 @@ def stump(rng: Generator) -> Thing:
     """A gatepost, trunk or slim conifer: as large as a person."""
     height, girth = rng.uniform(1.1, 2.6), rng.uniform(0.25, 0.7)
     if rng.random() < 0.3:
-        return Thing("building", [block((0, 0, height / 2), (girth, girth, height))], (girth, girth, height))
-    solids = [rod((0, 0, 0), (*rng.normal(0, 0.1, 2), height * 0.9), girth / 3, _foliage(rng, 0.01, 0.1))]
+        return Thing(
+            "building", [block((0, 0, height / 2), (girth, girth, height))], (girth, girth, height)
+        )
+    solids = [
+        rod((0, 0, 0), (*rng.normal(0, 0.1, 2), height * 0.9), girth / 3, _foliage(rng, 0.01, 0.1))
+    ]
     for z in rng.uniform(0.3, 0.9, rng.integers(4)) * height:
-        solids.append(ball((*rng.normal(0, 0.08, 2), z), rng.uniform(0.7, 1.6, 3) * girth, _foliage(rng, 0.04, 0.3)))
+        solids.append(
+            ball(
+                (*rng.normal(0, 0.08, 2), z),
+                rng.uniform(0.7, 1.6, 3) * girth,
+                _foliage(rng, 0.04, 0.3),
+            )
+        )
     return Thing("vegetation", solids, (girth, girth, height))
 
 
@@ -140,6 +150,13 @@ def barrier(rng: Generator) -> Thing:
     """A guard rail, or a run of road-works barriers."""
     length, width, height = rng.uniform((1.5, 0.15, 0.7), (12, 0.6, 1.3))
     rail = rng.choice([height, 0.35])
-    solids = [block((0, 0, height - rail / 2), (length, width, rail), Material(echoes=rng.uniform(0.7, 1)))]
-    solids += [block((x, 0, height / 2), (0.1, width, height)) for x in np.arange(-length / 2, length / 2, 2)]
+    solids = [
+        block(
+            (0, 0, height - rail / 2), (length, width, rail), Material(echoes=rng.uniform(0.7, 1))
+        )
+    ]
+    solids += [
+        block((x, 0, height / 2), (0.1, width, height))
+        for x in np.arange(-length / 2, length / 2, 2)
+    ]
     return Thing("unknown", solids, (length, width, height))
