@@ -45,7 +45,7 @@ def openness(points: Floats, heights: Floats, starts: Ints) -> Floats:
 
 @kernel
 def overhead(points: Floats, boxes: Floats, sensor_height_m: float) -> Floats:
-    """Return [C, 2]: how far above each box the sensor is known to see, and how far things rise there.
+    """Return [C, 2]: how far above each box the beams reach, and how far things rise there.
 
     A trunk may end only because the beams do, and stands under a crown; a desk is under a ceiling.
     """
@@ -53,7 +53,7 @@ def overhead(points: Floats, boxes: Floats, sensor_height_m: float) -> Floats:
     tops = np.full((_CELLS, _CELLS), -1, np.float32)  # It wraps, far beyond most returns.
     for i in range(len(points)):
         x, y, z = points[i, 0], points[i, 1], points[i, 2]
-        way = np.uint32(sector(x, y, _SKY_SECTORS))
+        way = sector(x, y, _SKY_SECTORS)
         slopes[way] = max(
             slopes[way],
             (z - np.float32(sensor_height_m)) / np.sqrt(x * x + y * y + np.float32(0.1)),
@@ -75,5 +75,5 @@ def overhead(points: Floats, boxes: Floats, sensor_height_m: float) -> Floats:
 
 
 @kernel
-def _cell(metres: float) -> np.uint32:
-    return np.uint32(np.int32(np.floor(metres / _CELL_M)) & (_CELLS - 1))
+def _cell(metres: float | np.float32) -> int:
+    return int(np.floor(metres / _CELL_M)) & (_CELLS - 1)
