@@ -12,6 +12,8 @@ from gbnet_ros.io.types import CLOUD
 from gbnet_ros.ros.process import message_class
 
 TOPIC = "points"
+# The executor empties this queue at once. What DDS drops from a full one cannot be counted.
+_DEPTH = 10
 LOSS_ADVICE = (
     "large best-effort clouds overflow Fast DDS: start the driver with "
     "FASTRTPS_DEFAULT_PROFILES_FILE "
@@ -54,7 +56,7 @@ class Intake:
             message_class(CLOUD),
             TOPIC,
             lambda raw: self._on_cloud(raw),
-            QoSProfile(depth=2, reliability=policies[0], durability=policies[1]),
+            QoSProfile(depth=_DEPTH, reliability=policies[0], durability=policies[1]),
             event_callbacks=SubscriptionEventCallbacks(
                 message_lost=lambda event: self._on_loss(event.total_count_change),
                 use_default_callbacks=False,

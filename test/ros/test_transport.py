@@ -69,10 +69,11 @@ def test_a_burst_is_answered_newest_first_and_drops_are_counted(rig, scan):
     for raw in [serialise(packed_cloud(scan[::8], step=12, stamp_ns=n)) for n in range(1, 41)]:
         publisher.publish(raw)
     rig.until(lambda: any(m.header.stamp.nanosec == 40 for m in rig.heard["detections"]))
-    _, values = rig.status()
+    _, values = rig.status(
+        lambda _, values: int(values["processed"]) == len(rig.heard["detections"])
+    )
     assert int(values["dropped"]) > 0
     assert int(values["dropped"]) + int(values["processed"]) == int(values["received"])
-    assert int(values["processed"]) == len(rig.heard["detections"])
 
 
 @pytest.mark.parametrize("with_profile", [False, True])
