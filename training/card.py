@@ -8,9 +8,9 @@ from .checkpoint import Record
 
 def model_card(name: str, record: Record, model: nn.Module) -> str:
     contract = record.contract
+    parameters = sum(p.numel() for p in model.parameters())
     rows = {
-        "Network": f"{record.recipe.network.backbone}, "
-        "{sum(p.numel() for p in model.parameters()):,} parameters",
+        "Network": f"{record.recipe.network.backbone}, {parameters:,} parameters",
         "Task": f"{contract.task}, on {contract.points} points, {contract.up_axis} up",
         "Classes": ", ".join(contract.categories or contract.classes),
         "Data and terms": record.credit,

@@ -41,7 +41,11 @@ class Player:
         self._node.get_logger().info(f"waiting for a subscriber on {self._clouds.topic_name}")
         while not self._clouds.get_subscription_count() and not self._stop.wait(0.05):
             pass
-        self._stop.wait(_SETTLE_S)  # The other side, and the other topics, match a little later.
+        # The other side may learn of us seconds later, and would then get the first clouds in a
+        # burst. Its acknowledgement of an empty message shows that it has.
+        self._stop.wait(_SETTLE_S)
+        self._moving.publish(serialise(msg.TFMessage([])))
+        self._moving.wait_for_all_acked(Duration(seconds=4))
 
     def play(self, recordings: Sequence[Recording], offset_s: float, *, loop: bool) -> int:
         """Return the number of clouds published."""

@@ -11,6 +11,8 @@ from pathlib import Path
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from helpers import BIN
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.srv import SetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
@@ -98,8 +100,12 @@ class Rig:
         names = [name for name in self.heard if name in messages.OUTPUTS]
         for name in names:
             self.heard[name].clear()
-        self.send(publisher, cloud)
-        self.until(lambda: all(self.heard[name] for name in names))
+        for _ in range(4):  # Until discovery is over on both sides, a cloud may go unanswered.
+            self.send(publisher, cloud)
+            retry = time.monotonic() + PATIENCE_S / 4
+            self.until(lambda at=retry: all(self.heard[n] for n in names) or time.monotonic() > at)
+            if all(self.heard[name] for name in names):
+                break
         return {name: self.heard[name][-1] for name in names}
 
     def call(self, kind, name, **fields):
@@ -110,6 +116,9 @@ class Rig:
         self.until(future.done)
         self.peer.destroy_client(client)
         return future.result()
+
+    def change_state(self, label):
+        return self.call(ChangeState, "change_state", transition=Transition(label=label)).success
 
     def set(self, name, value):
         return self.call(

@@ -6,28 +6,23 @@ from contextlib import closing
 import numpy as np
 import pytest
 from helpers import BIN, packed_cloud
-from lifecycle_msgs.msg import Transition
-from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.srv import GetParameters
 from ros.rig import Rig
 
 
 def test_a_manager_can_take_the_node_round_twice(rig, scan):
-    def change(transition):
-        return rig.call(ChangeState, "change_state", transition=Transition(id=transition)).success
-
     rig.start_node("autostart:=false", "model:=nowhere", ready="")
-    assert not change(Transition.TRANSITION_CONFIGURE)
+    assert not rig.change_state("configure")
     assert "nowhere" in rig.status()[0].message
     assert rig.set("model", "lidar").successful
     rig.listen("detections", matched=False)
     for _ in range(2):
-        assert change(Transition.TRANSITION_CONFIGURE)
+        assert rig.change_state("configure")
         rig.until(lambda: rig.peer.count_subscribers(f"{rig.namespace}/points") == 0)
-        assert change(Transition.TRANSITION_ACTIVATE)
+        assert rig.change_state("activate")
         assert rig.ask(rig.publisher(), packed_cloud(scan[::4]))["detections"].detections
-        assert change(Transition.TRANSITION_DEACTIVATE)
-        assert change(Transition.TRANSITION_CLEANUP)
+        assert rig.change_state("deactivate")
+        assert rig.change_state("cleanup")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

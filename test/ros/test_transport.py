@@ -115,12 +115,16 @@ def test_a_missing_fixed_frame_is_named_and_used_once_it_comes(rig):
     assert "to 'odom'" in rig.status(lambda status, _: "odom" in status.message)[0].message
     for step in range(1, 7):
         rig.send(transforms, transform("odom", "lidar", step * 10**8, (0.1 * step, 0, 1.7)))
+        rig.pause(0.1)
         answer = rig.ask(points, packed_cloud(SMALL - (0.1 * step, 0, 0)), step * 10**8)
     assert answer["tracks"].twist[0].linear.x == pytest.approx(0, abs=0.1)
 
 
 def test_a_played_bag_gives_what_gbnet_run_gives(rig, drive_bag, tmp_path):
     lines = run_lines(drive_bag, "--set", "frames.fixed=odom", out=tmp_path)
+    rig.start_node("frames.fixed:=odom", "use_sim_time:=true", "autostart:=false", ready="")
+    assert rig.change_state("configure")
+    rig.listen("detections")
     player = rig.start(
         [
             BIN / "gbnet",
@@ -133,9 +137,8 @@ def test_a_played_bag_gives_what_gbnet_run_gives(rig, drive_bag, tmp_path):
             "--clock",
         ]
     )
-    rig.listen("detections", matched=False)
     rig.until(lambda: "waiting for a subscriber" in player.log)
-    rig.start_node("frames.fixed:=odom", "use_sim_time:=true")
+    assert rig.change_state("activate")
     rig.until(lambda: len(rig.heard["detections"]) == len(lines))
     for line, message in zip(lines, rig.heard["detections"], strict=True):
         assert [(int(d.id), d.bbox.center.position.x) for d in message.detections] == [

@@ -1,5 +1,7 @@
 """Every network and head: trained, exported, built in TensorRT and served."""
 
+import re
+
 import pytest
 import torch
 from helpers import BUNDLES, ROOT, rotation
@@ -38,6 +40,7 @@ def test_a_recipe_becomes_a_bundle_that_builds(generated, tiny, tmp_path, scan, 
     assert train(recipe, open_dataset(generated, recipe.data), tmp_path / "run").test
     assert export(tmp_path / "run" / BEST, tmp_path / "bundle") < 1e-3
     bundle = Bundle.load(tmp_path / "bundle")
+    assert re.search(r"\d parameters", (bundle.folder / "README.md").read_text())
     assert b"BatchNormalization" not in bundle.graph()
     assert str(ROOT).encode() not in bundle.graph()
     assert build_engine(bundle.graph(), 8)[0]
