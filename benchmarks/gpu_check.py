@@ -26,16 +26,13 @@ from gbnet_training.recipe import load_recipe
 
 
 def paper_bundle(folder: Path) -> Bundle:
-    """Seeded weights, with real statistics so that the labels vary, and attention switched on."""
+    """Seeded weights, with attention switched on. Its timings mean more than its labels."""
     torch.manual_seed(0)
     record = Record(recipe=load_recipe("modelnet40_gbnet"), contract=PAPER, credit="Untrained.")
     model = build_model(record.recipe.network, PAPER).requires_grad_(False)
     for name, module in model.named_modules():
-        if isinstance(module, torch.nn.BatchNorm1d):
-            module.momentum = 1.0
-        elif name.endswith("attention"):
+        if name.endswith("attention"):
             module.alpha.fill_(0.5)
-    model(torch.from_numpy(example_inputs(PAPER, 8)["points"]))
     Checkpoint(record, model.state_dict()).save(folder / WEIGHTS)
     export(folder / WEIGHTS, folder / "paper_gbnet", ["fp16"])
     return Bundle.load(folder / "paper_gbnet")
@@ -48,7 +45,7 @@ def in_pytorch(model: torch.nn.Module, device: str, inputs: dict[str, Floats]) -
     ]
 
 
-def check(bundle: Bundle, backend: str, device: str, *, trained: bool) -> bool:
+def check(bundle: Bundle, backend: str, device: str) -> bool:
     literal = literal_form(Checkpoint.load(bundle.folder / WEIGHTS).model()).to(device)
     engines, passed = {}, True
     for precision in bundle.manifest.hashes:
@@ -56,8 +53,7 @@ def check(bundle: Bundle, backend: str, device: str, *, trained: bool) -> bool:
             bundle, Config.model_validate({"backend": backend, "precision": precision})
         )
         engines[f"{backend}, {precision}"], share = engine, agreement(engine, bundle)
-        # An untrained network's logits are nearly tied, so rounding them says little.
-        passed &= share >= MIN_AGREEMENT or (not trained and precision == "fp16" and share > 0.5)
+        passed &= share >= MIN_AGREEMENT
         print(f"{bundle.folder.name}: {report}; {share:.1%} of labels agree")
     for batch in (1, 32):
         inputs = example_inputs(bundle.manifest, batch)
@@ -82,8 +78,8 @@ def main() -> None:
         if stage
     ]
     with tempfile.TemporaryDirectory() as folder:
-        passed = [check(bundle, backend, device, trained=True) for bundle in bundles]
-        passed.append(check(paper_bundle(Path(folder)), backend, device, trained=False))
+        passed = [check(bundle, backend, device) for bundle in bundles]
+        passed.append(check(paper_bundle(Path(folder)), backend, device))
     print("PASSED" if all(passed) else f"FAILED: under {MIN_AGREEMENT:.0%} of labels agree")
     sys.exit(not all(passed))
 

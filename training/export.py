@@ -1,5 +1,6 @@
 """From a checkpoint to a bundle."""
 
+import copy
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,6 +24,7 @@ from .graphs import quantise, to_onnx
 WEIGHTS = "weights.safetensors"
 CARD = "README.md"
 _TOLERANCE = 0.02
+_CLOUDS = 5
 
 
 def export(
@@ -40,7 +42,8 @@ def export(
     claim_folder(out, [*graph_files, WEIGHTS, CARD, bundle.MANIFEST], overwrite=overwrite)
     graphs = {"float32": to_onnx(model, record.contract)}
     difference = parity(model, graphs["float32"], record.contract)
-    if not difference <= _TOLERANCE:
+    # Among a thousand points some neighbours always swap, and a network may be sensitive to that.
+    if not (difference <= _TOLERANCE or difference <= 3 * _own_rounding(model, record.contract)):
         raise ModelError(
             f"the ONNX graph differs from PyTorch by {difference:.3g}, so nothing was written: "
             "check "
@@ -73,11 +76,19 @@ def parity(model: nn.Module, graph: bytes, contract: Contract) -> float:
 
     Rounding can swap two neighbours and move one cloud's outputs; a wrong graph moves them all.
     """
-    inputs = example_inputs(contract, 5)
-    expected = model(*map(torch.from_numpy, inputs.values()))
-    actual = OnnxRuntime(graph).run(inputs)
-    gaps = [
-        np.abs(a - e.numpy()).reshape(len(a), -1).max(1)
-        for a, e in zip(actual, expected, strict=True)
-    ]
+    inputs = example_inputs(contract, _CLOUDS)
+    return _gap(OnnxRuntime(graph).run(inputs), model(*map(torch.from_numpy, inputs.values())))
+
+
+@torch.no_grad()
+def _own_rounding(model: nn.Module, contract: Contract) -> float:
+    """Return the same figure for the network itself, in float32 against float64."""
+    inputs = list(map(torch.from_numpy, example_inputs(contract, _CLOUDS).values()))
+    exact = copy.deepcopy(model).double()(*(tensor.double() for tensor in inputs))
+    return _gap([output.numpy() for output in model(*inputs)], exact)
+
+
+def _gap(actual: Sequence[np.ndarray], expected: Sequence[torch.Tensor]) -> float:
+    pairs = zip(actual, expected, strict=True)
+    gaps = [np.abs(a - e.numpy()).reshape(len(a), -1).max(1) for a, e in pairs]
     return float(np.median(np.max(gaps, axis=0)))
