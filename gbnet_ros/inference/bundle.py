@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from gbnet_ros.arrays import Floats
 from gbnet_ros.config import Section
@@ -19,6 +19,8 @@ from gbnet_ros.resources import share
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 SCREEN = "screen"
+#: The share of float32's labels that a graph or an engine must keep to be served unasked.
+MIN_AGREEMENT = 0.99
 # How a tensor's entry `location`, which names any file to read, begins in an ONNX graph.
 _EXTERNAL_DATA = b"\x0a\x08location\x12"
 _AGAIN = "export or copy the bundle again"
@@ -30,6 +32,7 @@ _KINDS = {
     "detect": "a vote detector",
 }
 UpAxis = Literal["y", "z"]
+ReducedPrecision = Literal["fp16", "int8"]
 
 
 class Contract(Section):
@@ -52,10 +55,15 @@ class Contract(Section):
     taught: dict[str, tuple[float, float, float]] = Field(default_factory=dict)
     #: For `parts`: each shape category, and which of `classes` are its parts.
     categories: dict[str, tuple[int, ...]] = Field(default_factory=dict)
+    #: The graph's tensors in order, where they are not the task's usual ones.
+    input_shapes: dict[str, tuple[PositiveInt, ...]] = Field(default_factory=dict)
+    output_names: tuple[str, ...] = ()
 
     @property
     def inputs(self) -> dict[str, tuple[int, ...]]:
         """The graph's float32 inputs in order, and their shapes after the batch axis."""
+        if self.input_shapes:
+            return dict(self.input_shapes)
         shapes: dict[str, tuple[int, ...]] = {"points": (self.points, self.channels)}
         if self.cues:
             shapes["cues"] = (CUES,)
@@ -65,11 +73,20 @@ class Contract(Section):
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        return ("logits", "boxes") if self.boxed else ("logits",)
+        """The graph's float32 outputs in order. The first holds logits, classes last."""
+        return self.output_names or (("logits", "boxes") if self.boxed else ("logits",))
 
     def upright(self, points: Floats) -> Floats:
         """Turn z-up points [..., 3] to the axes that the network was trained in."""
         return points if self.up_axis == "z" else np.ascontiguousarray(points[..., [1, 2, 0]])
+
+
+class Agreement(Section):
+    """How many of the float32 graph's labels a reduced graph kept, and on what samples."""
+
+    share: float = Field(ge=0, le=1)
+    labels: PositiveInt
+    samples: Literal["held_back", "generated"]
 
 
 class Manifest(Contract):
@@ -77,7 +94,17 @@ class Manifest(Contract):
     network: str
     sha256: str
     #: The hashes of the graphs in reduced precision, if any were exported.
-    reduced: dict[Literal["fp16", "int8"], str] = Field(default_factory=dict)
+    reduced: dict[ReducedPrecision, str] = Field(default_factory=dict)
+    #: What was measured of those graphs when they were exported.
+    agreement: dict[ReducedPrecision, Agreement] = Field(default_factory=dict)
+
+    @property
+    def auto_precision(self) -> Literal["float32", "fp16"]:
+        """What `precision: auto` serves on a GPU: FP16 only if it is known to keep the labels."""
+        measured = self.agreement.get("fp16")
+        if "fp16" in self.reduced and measured and measured.share >= MIN_AGREEMENT:
+            return "fp16"
+        return "float32"
 
     @property
     def hashes(self) -> dict[str, str]:

@@ -11,11 +11,9 @@ from gbnet_ros.geometry.overview import take_overview
 from gbnet_ros.geometry.views import view_clusters
 from gbnet_ros.inference import tensorrt_builder
 from gbnet_ros.inference.backend import Backend
-from gbnet_ros.inference.bundle import Bundle, Contract
+from gbnet_ros.inference.bundle import MIN_AGREEMENT, Bundle, Contract
 from gbnet_ros.inference.onnx_runtime import OnnxRuntime
 from gbnet_ros.inference.tensorrt_runtime import TensorRT
-
-MIN_AGREEMENT = 0.99
 
 
 def example_inputs(contract: Contract, batch: int) -> dict[str, Floats]:
