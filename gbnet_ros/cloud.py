@@ -25,6 +25,7 @@ class Cloud:
     stamp_ns: int = 0
     rows: int = 1  # above 1 for an organised cloud
     decode_ms: float = 0.0  # what it took to get here from raw bytes
+    arrival_ns: int = 0  # when it arrived or was recorded; times a sensor whose stamps stand still
 
 
 def check_size(source: object, count: int) -> None:

@@ -19,7 +19,7 @@ from gbnet_ros.painting import label_points, make_legend
 from gbnet_ros.parts import NO_PART, PartLabeller
 from gbnet_ros.placement import Placement, place
 from gbnet_ros.recognition import Evidence
-from gbnet_ros.reporting import count_skipped, detections, doubts
+from gbnet_ros.reporting import blindness, count_skipped, detections, doubts
 from gbnet_ros.result import Result
 from gbnet_ros.semantics import Meaning, SceneLabeller
 from gbnet_ros.tracking import Tracked, Tracker
@@ -127,6 +127,7 @@ class Pipeline:
             clock.close(),
             assembly.clusters,
             tracked.ids[assembly.objects],
+            blindness(cloud, scene, config),
         )
 
     def _level(self, cloud: Cloud, placement: Placement, config: Config) -> Scene:

@@ -12,6 +12,9 @@ from gbnet_ros.geometry.scene import Scene
 from gbnet_ros.result import Detection
 from gbnet_ros.tracking import Tracked
 
+# A covered or failed sensor still gives a few stray returns.
+_STRAY_SHARE = 0.001
+_COVERED_STRAY_SHARE = 0.02
 _NO_PLANE = {
     "street": "no ground plane in view, so up is assumed: publish a transform from base_link to "
     "the sensor",
@@ -62,6 +65,29 @@ def count_skipped(
         "points_cropped_or_isolated": len(scene.rows) - int(np.count_nonzero(labels)),
         "clusters_over_budget": assembly.over_budget,
     }
+
+
+def blindness(cloud: Cloud, scene: Scene, config: Config) -> str:
+    """Say why the cloud shows nothing of the world, or return an empty string if it does."""
+    count, usable = len(cloud.xyz), len(scene.rows)
+    if usable > _COVERED_STRAY_SHARE * count:
+        return ""
+    if not count:
+        return "the sensor is blind: the cloud is empty; check its driver"
+    with np.errstate(over="ignore", invalid="ignore"):
+        ranges = np.linalg.norm(cloud.xyz - scene.level.origin, axis=1)
+    returned = ranges[np.isfinite(ranges) & cloud.xyz.any(1)]
+    near = np.count_nonzero(returned <= config.crop.min_range_m)
+    if near > max(len(returned) / 2, count / 4):
+        return "the sensor is blind: its returns are inside crop.min_range_m; uncover or clean it"
+    if usable > _STRAY_SHARE * count:
+        return ""
+    if len(returned) - near - usable > len(returned) / 2:
+        return (
+            "the sensor is blind: its returns are beyond crop.max_range_m; give them in metres, "
+            "or raise that"
+        )
+    return "the sensor is blind: its points are NaN or zero; uncover it, or check its driver"
 
 
 def doubts(cloud: Cloud, scene: Scene, up_is_known: bool, config: Config) -> tuple[str, ...]:

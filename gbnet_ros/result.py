@@ -51,6 +51,7 @@ class Result:
     timing_ms: dict[str, float]
     clusters: Clusters  # the objects' points, levelled
     cluster_ids: Ints  # the object that each cluster belongs to
+    error: str = ""  # why the sensor is blind: if set, no objects does not mean a clear way
 
     def boxes(self, *, levelled: bool = False) -> Floats:
         """Return [K, 7] rows of centre, size and yaw, in the cloud's frame or the levelled one."""
@@ -80,7 +81,7 @@ class Result:
             "skipped": self.skipped,
             "warnings": list(self.warnings),
             "timing_ms": {stage: round(ms, 3) for stage, ms in self.timing_ms.items()},
-        }
+        } | ({"error": self.error} if self.error else {})
 
 
 def _object_json(found: Detection) -> dict[str, Any]:
