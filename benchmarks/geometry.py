@@ -18,7 +18,8 @@ from gbnet_ros.benchmark import peers
 from gbnet_ros.cloud import Cloud
 from gbnet_ros.config import load_config, parse_assignments
 from gbnet_ros.evaluation import semantickitti
-from gbnet_ros.geometry.scene import find_clusters, find_ground, level_scene
+from gbnet_ros.geometry.scene import find_ground, level_scene
+from gbnet_ros.geometry.survey import Survey
 from gbnet_ros.pipeline import Pipeline
 
 ROUNDS = 7
@@ -31,8 +32,7 @@ def ground(xyz: Floats) -> Ints:
 
 
 def clusters(xyz: Floats) -> object:
-    scene = level_scene(xyz, CONFIG)
-    return find_clusters(scene, find_ground(scene, CONFIG), CONFIG)
+    return Survey.of(xyz, CONFIG).clusters()
 
 
 def frame(pipeline: Pipeline, xyz: Floats) -> object:

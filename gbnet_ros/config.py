@@ -41,7 +41,9 @@ class CropConfig(Section):
         "and to.",
     )
     find_body: bool = Field(
-        True, description="Also leave out low, flat parts that closely surround the sensor."
+        True,
+        description="Also leave out a level roof around the sensor, and parts that stay fixed to "
+        "it while the robot moves.",
     )
 
     @model_validator(mode="after")

@@ -51,10 +51,14 @@ class ClusterDetector(Recogniser):
         if survey.config.scene == "tabletop":
             stand_on_plane(views.boxes, 3 * survey.config.ground.thickness_m)
         clock.lap("sample")
+        if survey.scene.is_planar:  # The networks know shapes, and one scan line shows none.
+            config = config.model_copy(update={"max_named": 0})
         evidence = self.classify(views, clusters.counts, config)
         clock.lap("network")
         assembly = assemble(clusters, evidence, self.vocabulary, config.min_score)
-        return replace(assembly, over_budget=max(0, len(clusters) - config.max_named))
+        return replace(
+            assembly, over_budget=max(0, len(clusters) - survey.config.objects.max_named)
+        )
 
 
 class VoteDetector:
@@ -75,7 +79,10 @@ class VoteDetector:
         rest = survey.clusters(shell | (ids >= 0))
         ids[rest.rows] = len(boxes) + rest.spread(np.arange(len(rest)))
         clusters = Clusters.group(
-            points, survey.ground.heights, ids, survey.config.clusters.min_points
+            points,
+            survey.ground.heights,
+            ids,
+            1 if survey.scene.is_planar else survey.config.clusters.min_points,
         )
         sources = ids[clusters.rows[clusters.starts[:-1]]]
         clock.lap("cluster")

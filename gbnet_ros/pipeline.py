@@ -11,6 +11,8 @@ from gbnet_ros.cloud import Cloud, check_size
 from gbnet_ros.config import Config, CropConfig, load_config
 from gbnet_ros.detectors import ClusterDetector, Detector, VoteDetector
 from gbnet_ros.errors import ConfigError
+from gbnet_ros.frame_time import FrameTime
+from gbnet_ros.geometry.body import BodyFilter
 from gbnet_ros.geometry.boxes import move_boxes, scaled
 from gbnet_ros.geometry.levelling import Level
 from gbnet_ros.geometry.scene import Scene, find_ground, level_scene
@@ -19,6 +21,7 @@ from gbnet_ros.painting import label_points, make_legend
 from gbnet_ros.parts import NO_PART, PartLabeller
 from gbnet_ros.placement import Placement, place
 from gbnet_ros.recognition import Evidence
+from gbnet_ros.remainders import enclose, split_remainders
 from gbnet_ros.reporting import blindness, count_skipped, detections, doubts
 from gbnet_ros.result import Result
 from gbnet_ros.semantics import Meaning, SceneLabeller
@@ -48,6 +51,7 @@ class Pipeline:
         self._tracking_in: tuple[str, str] | None = None
         self._levels: dict[str, Level] = {}
         self._stamp_ns = 0
+        self._time, self._body = FrameTime(), BodyFilter()
         self._wait_s = transform_wait_s
         self.backend = self._detector.backend.name if self._detector.backend else "none"
         self.backend_report = self._detector.backend_report
@@ -78,23 +82,37 @@ class Pipeline:
     def reset(self) -> None:
         """Forget all tracks, and the ground."""
         self._levels = {}
+        self._time, self._body = FrameTime(), BodyFilter()
         self._tracker.reset()
 
     def process(self, cloud: Cloud) -> Result:
         config, clock = self.config, Clock(cloud.decode_ms)
         check_size("the cloud", len(cloud.xyz))
+        self._time.advance(cloud)
+        if self._tracking_in and self._tracking_in[0] != cloud.frame_id:
+            self._body = BodyFilter()
         placement = place(cloud, self.transforms, config, self._wait_s)
         scene = self._level(cloud, placement, config)
         clock.lap("level")
-        survey = Survey(scene, find_ground(scene, config), config)
+        survey = Survey(scene, find_ground(scene, config), config, self._body)
         clock.lap("ground")
         meaning = Meaning((), np.full(len(scene.points), -1))
         if self._semantics:
             meaning = self._semantics.label(survey)
             clock.lap("scene")
         assembly = self._detector.detect(survey, meaning, clock)
+        vocabulary, evidence = self._detector.vocabulary, assembly.evidence
+        classes, _ = vocabulary.name(evidence.chances, evidence.fit, config.objects.min_score)
+        boxes = np.where(vocabulary.boxed[classes, None], evidence.whole, evidence.seen)
+        assembly, _ = split_remainders(assembly, boxes, vocabulary.unknown, config)
         clock.lap("assemble")
         tracked = self._track(assembly.evidence, cloud, scene.level, placement.to_fixed, config)
+        # A track's box is smoothed, and its name may not be this frame's.
+        assembly, rows = split_remainders(assembly, tracked.boxes, vocabulary.unknown, config)
+        tracked = self._tracker.with_untracked(tracked, assembly.evidence, rows)
+        tracked = replace(tracked, boxes=enclose(assembly, tracked.boxes, config))
+        if config.tracking.enabled:
+            self._body.follow(scene.points, survey.allowed, scene.level, tracked.ids, tracked.boxes)
         clock.lap("track")
 
         names, count = self._detector.vocabulary.names, len(cloud.xyz)
@@ -167,12 +185,14 @@ class Pipeline:
         )
         tracked = self._tracker.update(
             replace(evidence, seen=seen, whole=whole),
-            cloud.stamp_ns,
+            self._time.now_ns,
             origin[:2] * config.scale,
             config,
         )
         boxes = move_boxes(scaled(tracked.boxes, 1 / config.scale), rotation.T, -origin @ rotation)
         velocities = tracked.velocities @ rotation[:2, :2] / config.scale
+        if not self._time.is_measured:
+            velocities[:] = np.nan
         return replace(tracked, boxes=boxes, velocities=velocities)
 
     def _warm_up(self) -> None:

@@ -102,6 +102,8 @@ def doubts(cloud: Cloud, scene: Scene, up_is_known: bool, config: Config) -> tup
                 "nearly all points are beyond crop.max_range_m: they seem to be in "
                 "millimetres; give them in metres",
             )
+    if scene.is_planar:
+        return ("the cloud is a 2D scan: every return is an obstacle, and none can be named",)
     if not len(scene.points) or scene.level.found or (up_is_known and config.scene == "street"):
         return ()
     return (_NO_PLANE[config.scene],)

@@ -21,7 +21,6 @@ _ACCELERATION = 4.0  # m/s2
 _TURN_ACCELERATION = 0.15  # rad/s2 of the sensor, which swings far objects
 _BIRTH_SPEED = 8.0  # m/s, about the scene's own motion
 _CLASS_MEMORY = 0.8
-_NOMINAL_STEP_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -79,8 +78,7 @@ class Tracker:
     ) -> Tracked:
         if stamp_ns < self._stamp_ns:
             self.reset()
-        # Some drivers leave every stamp at zero.
-        step_s = (stamp_ns - self._stamp_ns) / 1e9 or _NOMINAL_STEP_S
+        step_s = (stamp_ns - self._stamp_ns) / 1e9
         self._stamp_ns = stamp_ns
         old = self._predict(step_s, sensor_xy, config.tracking.max_gap_s)
         new = self._observe(evidence, config.objects.min_score)
@@ -91,8 +89,7 @@ class Tracker:
         self._flow = _scene_flow(new[new["hits"] > 1], sensor_xy)
 
         born = new["hits"] == 1
-        new["id"][born] = self._next_id + np.arange(born.sum())
-        self._next_id += int(born.sum())
+        new["id"][born] = self._new_ids(int(born.sum()))
         flow = _flow_at(self._flow, new["box"][:, :2] - sensor_xy)
         new["velocity"][born] = flow[born]
         # A box has no front, until it moves through the scene.
@@ -107,6 +104,22 @@ class Tracker:
         return Tracked(
             new["id"], classes, scores, new["box"], np.where(born[:, None], np.nan, new["velocity"])
         )
+
+    def with_untracked(self, tracked: Tracked, evidence: Evidence, rows: Ints) -> Tracked:
+        """Return `rows` of `tracked`. Those past its end are `unknown` objects, for this frame."""
+        new = rows >= len(tracked.ids)
+        if not new.any():
+            return tracked
+        old = np.where(new, 0, rows)
+        ids, classes, scores = tracked.ids[old], tracked.classes[old], tracked.scores[old]
+        boxes, velocities = tracked.boxes[old], tracked.velocities[old]
+        ids[new], boxes[new] = self._new_ids(int(new.sum())), longest_first(evidence.seen[new])
+        classes[new], scores[new], velocities[new] = self._vocabulary.unknown.argmax(), 1, np.nan
+        return Tracked(ids, classes, scores, boxes, velocities)
+
+    def _new_ids(self, count: int) -> Ints:
+        self._next_id += count
+        return np.arange(self._next_id - count, self._next_id)
 
     def _predict(self, step_s: float, sensor_xy: Floats, max_gap_s: float) -> Tracks:
         tracks = self._tracks

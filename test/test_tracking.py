@@ -74,9 +74,8 @@ def test_a_stamp_that_goes_back_starts_afresh():
     assert np.isnan(answers[3].velocities).all()
 
 
-@pytest.mark.parametrize("step_ns", [0, 10**9])
-def test_ids_hold_with_stamps_that_are_all_zero_or_slow(step_ns):
-    answers = follow([[car(5), car(20)]] * 4, stamps=[n * step_ns for n in range(4)])
+def test_ids_hold_for_a_slow_sensor():
+    answers = follow([[car(5), car(20)]] * 4, stamps=[n * 10**9 for n in range(4)])
     assert answers[-1].ids.tolist() == [1, 2]
 
 

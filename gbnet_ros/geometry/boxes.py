@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gbnet_ros.arrays import Floats, Mask
+from gbnet_ros.arrays import Floats, Ints, Mask, kernel
 
 _CORNERS = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]]) / 2
 
@@ -76,3 +76,47 @@ def contains(boxes: Floats, points: Floats, margin_m: float = 0.0) -> Mask:
     half = boxes[:, None, 3:6] / 2 + margin_m
     flat = np.abs(turn(offsets[..., :2], -boxes[:, None, 6]))
     return np.asarray((flat <= half[..., :2]).all(-1) & (np.abs(offsets[..., 2]) <= half[..., 2]))
+
+
+def extend_boxes(boxes: Floats, beyond: Floats) -> Floats:
+    """Move each face outwards by `beyond` [B, 2, 3]: the low and the high end of each axis."""
+    shift = (beyond[:, 1] - beyond[:, 0]) / 2
+    shift[:, :2] = turn(shift[:, :2], boxes[:, 6])
+    return boxes + np.column_stack([shift, beyond.sum(1), np.zeros(len(boxes))])
+
+
+@kernel
+def distance_outside(boxes: Floats, points: Floats, starts: Ints) -> Floats:
+    """Return [N]: how far past its farthest face of box b each of `points[starts[b]:starts[b + 1]]`
+    lies. It is negative inside.
+    """
+    distances = np.empty(len(points), np.float32)
+    for b in range(len(boxes)):
+        box, cos, sin = boxes[b], np.cos(boxes[b, 6]), np.sin(boxes[b, 6])
+        for i in range(np.uint32(starts[b]), np.uint32(starts[b + 1])):
+            x, y, z = _in_box_frame(points[i], box, cos, sin)
+            distances[i] = max(abs(x) - box[3] / 2, abs(y) - box[4] / 2, abs(z) - box[5] / 2)
+    return distances
+
+
+@kernel
+def overhangs(boxes: Floats, points: Floats, starts: Ints) -> Floats:
+    """Return [B, 2, 3]: how far each box's group of points reaches past each of its faces."""
+    beyond = np.empty((len(boxes), 2, 3))
+    for b in range(len(boxes)):
+        box, cos, sin = boxes[b], np.cos(boxes[b, 6]), np.sin(boxes[b, 6])
+        x0 = y0 = z0 = np.inf
+        x1 = y1 = z1 = -np.inf
+        for i in range(np.uint32(starts[b]), np.uint32(starts[b + 1])):
+            x, y, z = _in_box_frame(points[i], box, cos, sin)
+            x0, y0, z0 = min(x0, x), min(y0, y), min(z0, z)
+            x1, y1, z1 = max(x1, x), max(y1, y), max(z1, z)
+        for k, (low, high) in enumerate(((x0, x1), (y0, y1), (z0, z1))):
+            beyond[b, 0, k], beyond[b, 1, k] = -low - box[3 + k] / 2, high - box[3 + k] / 2
+    return beyond
+
+
+@kernel
+def _in_box_frame(point: Floats, box: Floats, cos: float, sin: float) -> tuple[float, float, float]:
+    x, y = point[0] - box[0], point[1] - box[1]
+    return cos * x + sin * y, cos * y - sin * x, point[2] - box[2]

@@ -7,11 +7,11 @@ import numpy as np
 from gbnet_ros.arrays import Floats, Ints, Mask, kernel
 from gbnet_ros.config import Config
 from gbnet_ros.geometry.clusters import Clusters, connect
-from gbnet_ros.geometry.cropping import crop, without_body
 from gbnet_ros.geometry.ground import heights_above_ground
 from gbnet_ros.geometry.indoor_levelling import find_floor, find_table
 from gbnet_ros.geometry.levelling import BASE_FRAME_M, SAMPLE, Level, cuts_a_room, find_level
 from gbnet_ros.geometry.pieces import with_pieces
+from gbnet_ros.geometry.planar import scan_plane_normal
 from gbnet_ros.geometry.surfaces import Surfaces, dense_surfaces
 from gbnet_ros.geometry.thinning import thin
 
@@ -32,6 +32,7 @@ class Scene:
     level: Level
     surfaces: Surfaces | None = None  # levelled too
     floor_is_hidden: bool = False  # as for a LiDAR among furniture
+    is_planar: bool = False  # a 2D scan, all of whose returns are obstacles
 
     def scatter(self, values: Ints, count: int) -> Ints:
         """Carry values [M] back to the input's `count` points. Unusable ones get 0."""
@@ -67,8 +68,12 @@ def level_scene(
     xyz = np.require(xyz, np.float32, ["C", "A", "W"])
     points, rows = _in_range(xyz, config.crop.min_range_m, config.crop.max_range_m)
     surfaces, hidden = None, False
+    sample = points[thin(points, SAMPLE)].astype(np.float64)
+    if (normal := scan_plane_normal(sample, up)) is not None:
+        level = Level(normal, -float(np.mean(sample @ normal)), found=False)
+        _move(points, level.rotation.astype(np.float32), np.float32(level.height_m))
+        return Scene(points, rows, level, floor_is_hidden=True, is_planar=True)
     if config.scene == "street":
-        sample = points[thin(points, SAMPLE)].astype(np.float64)
         level = find_level(sample, up, known=known)
         if hidden := cuts_a_room(level, sample):
             level = find_floor(dense_surfaces(points, _LIDAR_VOXEL_M), up, known=known)
@@ -116,13 +121,12 @@ def find_ground(scene: Scene, config: Config) -> Ground:
     return Ground(heights, near & scene.level.found)
 
 
-def find_clusters(scene: Scene, ground: Ground, config: Config) -> Clusters:
-    """Return the clusters that stand on a street's ground, and after them the pieces of some."""
-    standing = crop(scene.points, np.flatnonzero(~ground.mask), config.crop)
+def find_clusters(scene: Scene, ground: Ground, standing: Ints, config: Config) -> Clusters:
+    """Return the clusters among a street's `standing` rows, and after them the pieces of some."""
     ids = connect(scene.points, ground.heights, standing, config.clusters.cell_m)
+    if scene.is_planar:  # One scan line gives a leg or a far wall only a return or two.
+        return Clusters.group(scene.points, ground.heights, ids, 1)
     clusters = Clusters.group(scene.points, ground.heights, ids, config.clusters.min_points)
-    if config.crop.find_body:
-        clusters = without_body(clusters, scene.points, scene.level.height_m)
     return with_pieces(clusters, config.clusters.cell_m / 2)
 
 

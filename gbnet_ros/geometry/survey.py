@@ -7,6 +7,7 @@ import numpy as np
 
 from gbnet_ros.arrays import Floats, Ints, Mask
 from gbnet_ros.config import Config
+from gbnet_ros.geometry.body import BodyFilter
 from gbnet_ros.geometry.clusters import Clusters
 from gbnet_ros.geometry.cropping import crop
 from gbnet_ros.geometry.overview import Overview, nearest_slots, take_overview
@@ -20,6 +21,7 @@ class Survey:
     scene: Scene
     ground: Ground
     config: Config
+    body_filter: BodyFilter = field(default_factory=BodyFilter)
     _overviews: dict[tuple[int, float], Overview] = field(default_factory=dict)
 
     @classmethod
@@ -33,13 +35,15 @@ class Survey:
         """Which scene points may be part of an object."""
         mask = np.zeros(len(self.scene.points), bool)
         mask[crop(self.scene.points, np.flatnonzero(~self.ground.mask), self.config.crop)] = True
+        if self.config.crop.find_body and self.scene.surfaces is None:
+            mask[self.body_filter.find(self.scene.points, mask, self.scene.level)] = False
         return mask
 
     def clusters(self, left_out: Mask | bool = False) -> Clusters:
         """Cut what stands on the ground into clusters; in a room, without the points `left_out`."""
         scene, surfaces = self.scene, self.scene.surfaces
         if surfaces is None:
-            return find_clusters(scene, self.ground, self.config)
+            return find_clusters(scene, self.ground, np.flatnonzero(self.allowed), self.config)
         if self.config.scene == "tabletop":
             ids = find_objects(surfaces, self.ground.mask, self.allowed, scene.level.eye)
         else:
@@ -52,7 +56,7 @@ class Survey:
     def overview(self, count: int, voxel_m: float) -> Overview | None:
         """Return a scene network's input, or None if there is no surface to show it."""
         points, normals, _ = self._offered
-        if len(points) and (count, voxel_m) not in self._overviews:
+        if len(points) and not self.scene.is_planar and (count, voxel_m) not in self._overviews:
             self._overviews[count, voxel_m] = take_overview(points, normals, count, voxel_m)
         return self._overviews.get((count, voxel_m))
 

@@ -6,14 +6,13 @@ from scipy.spatial.distance import cdist
 
 from gbnet_ros.config import Config, load_config
 from gbnet_ros.geometry.clusters import connect
-from gbnet_ros.geometry.scene import find_clusters, find_ground, level_scene
+from gbnet_ros.geometry.survey import Survey
 
 
 def cut(*parts, **settings):
     config = load_config(overrides=settings)
-    scene = level_scene(np.vstack(parts), config)
-    ground = find_ground(scene, config)
-    return ground, find_clusters(scene, ground, config)
+    survey = Survey.of(np.vstack(parts), config)
+    return survey.ground, survey.clusters()
 
 
 def whole(clusters):

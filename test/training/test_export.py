@@ -9,7 +9,7 @@ from helpers import BUNDLES, ROOT, rotation
 from gbnet_ros.cloud import Cloud
 from gbnet_ros.config import load_config
 from gbnet_ros.errors import ModelError, OutputError
-from gbnet_ros.geometry.scene import find_clusters, find_ground, level_scene
+from gbnet_ros.geometry.survey import Survey
 from gbnet_ros.geometry.views import view_clusters
 from gbnet_ros.inference.bundle import Bundle
 from gbnet_ros.inference.tensorrt_builder import build_engine
@@ -65,9 +65,8 @@ def test_true_half_precision_keeps_99_percent_of_the_labels_of_street_clusters(n
     checkpoint, config = Checkpoint.load(ROOT / "models" / name / WEIGHTS), load_config()
     batches = []
     for yaw in range(0, 360, 45):
-        scene = level_scene(scan @ rotation(yaw=yaw).T, config)
         views = view_clusters(
-            find_clusters(scene, find_ground(scene, config), config),
+            Survey.of(scan @ rotation(yaw=yaw).T, config).clusters(),
             checkpoint.record.contract.points,
             1.7,
         )
