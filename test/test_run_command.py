@@ -4,11 +4,13 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from helpers import gbnet, refusal, run_lines
+from helpers import gbnet, packed_cloud, refusal, run_lines, write_bag
 from matplotlib.image import imread
 from rosbags.highlevel import AnyReader
 
+from gbnet_ros.cli.run import run
 from gbnet_ros.cloud import Cloud
+from gbnet_ros.errors import InputError, OutputError
 from gbnet_ros.io.messages import OUTPUTS
 from gbnet_ros.io.types import deserialise, serialise
 from gbnet_ros.palette import colour
@@ -96,6 +98,60 @@ def test_an_output_is_replaced_only_when_asked(out, scan_file, tmp_path):
     assert lines_of(copy) == lines_of(out)
     assert len(run_lines(scan_file, "--overwrite", out=copy)) == 1
     assert (copy / "notes.txt").read_text() == "mine"
+
+
+def files_of(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+@pytest.mark.parametrize(
+    "name", ["bag", "bag/scan.pcd", "preview.png", "detections.jsonl", "resolved_config.yaml"]
+)
+def test_overwrite_spares_a_users_file_that_has_one_of_our_names(scan_file, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(OutputError, match="gbnet did not write it"):
+        run([scan_file], tmp_path, overwrite=True)
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_overwrite_spares_a_users_recording(scan_file, tmp_path):
+    clouds = [(topic, 1, packed_cloud(np.ones((9, 3)))) for topic in ("/points", "/gbnet/own")]
+    write_bag(tmp_path / "bag", *clouds)
+    before = files_of(tmp_path)
+    with pytest.raises(OutputError, match="gbnet did not write it"):
+        run([scan_file], tmp_path, overwrite=True)
+    assert files_of(tmp_path) == before
+
+
+def test_overwrite_spares_what_a_user_put_into_our_bag(out, scan_file, tmp_path):
+    copy = shutil.copytree(out, tmp_path / "out")
+    shutil.copy(scan_file, copy / "bag/scan.bin")
+    (copy / "bag/link.bin").symlink_to(scan_file)
+    run([copy / "bag/scan.bin", copy / "bag/link.bin"], copy, overwrite=True)
+    assert len(lines_of(copy)) == 2
+    assert (copy / "bag/scan.bin").read_bytes() == (copy / "bag/link.bin").read_bytes()
+
+
+def test_a_run_that_fails_leaves_the_earlier_result_whole(out, scan_file, tmp_path, capsys):
+    copy = shutil.copytree(out, tmp_path / "out")
+    (tmp_path / "bad.bin").write_bytes(b"123")
+    with pytest.raises(InputError, match="1 of 2 clouds skipped"):
+        run([scan_file, tmp_path / "bad.bin"], copy, overwrite=True)
+    assert files_of(copy).items() > files_of(out).items()
+    assert len(lines_of(copy / "incomplete")) == 1
+    assert str(copy / "incomplete") in capsys.readouterr().out
+
+
+def test_blind_clouds_are_written_and_fail_the_run(scan, tmp_path):
+    clouds = [scan, scan * np.nan, scan * 0, scan * 1e-4, scan[:0]]
+    for number, xyz in enumerate(clouds):
+        np.save(tmp_path / f"{number}.npy", xyz)
+    with pytest.raises(InputError, match="4 of 5 clouds are blind") as error:
+        run([tmp_path], tmp_path / "out")
+    lines = lines_of(tmp_path / "out")
+    assert ["error" in line for line in lines] == [False, True, True, True, True]
+    assert lines[1]["error"] in str(error.value)
 
 
 def test_files_are_independent_and_a_bad_one_spares_the_rest(scan_file, tmp_path):

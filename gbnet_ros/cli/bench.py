@@ -15,6 +15,8 @@ import typer
 from gbnet_ros.cli.options import Overwrite, Settings, Topic
 from gbnet_ros.errors import InputError
 
+_REPORT = "bench.json"
+# Played to and fro: enough to keep the tracker busy, and quick to simulate.
 _DISTINCT_FRAMES = 10
 
 
@@ -37,7 +39,7 @@ def bench(
     """Time each stage through the library, `gbnet run` and the node, beside the baselines."""
     from gbnet_ros.benchmark import interfaces, peers
     from gbnet_ros.config import load_config, parse_assignments
-    from gbnet_ros.io.output import claim_folder
+    from gbnet_ros.io.output import StagedOutput, holds, write_whole
     from gbnet_ros.pipeline import Pipeline
 
     config = load_config(preset, overrides=parse_assignments(settings or []))
@@ -45,9 +47,8 @@ def bench(
         raise InputError(
             f"the simulated sensors are in a street: name a recording of a {config.scene}"
         )
-    if out:
-        claim_folder(out, ["bench.json"], overwrite=overwrite)
-        out.mkdir(parents=True, exist_ok=True)
+    files = {_REPORT: holds(b'"machine": ', b'"sensors": {', b'"interfaces": {')}
+    output = StagedOutput(out, files, overwrite=overwrite) if out else None
     drives = _drives(inputs, topic, min(frames, _DISTINCT_FRAMES))
     report: dict[str, Any] = {
         "machine": f"{platform.machine()}, {os.cpu_count()} cores",
@@ -57,6 +58,7 @@ def bench(
     typer.echo(f"{report['machine']}; {report['model']}")
     ways = {"library": interfaces.through_library, "gbnet run": interfaces.through_command}
     with ExitStack() as stack:
+        staging = stack.enter_context(output) if output else None
         try:
             from gbnet_ros.ros.load import private_ros, through_node
         except ModuleNotFoundError:
@@ -76,8 +78,8 @@ def bench(
             columns = {name: measurement.summary() for name, measurement in measured.items()}
             report["sensors"][sensor] = {"points": len(clouds[0].xyz), "interfaces": columns}
             _show(f"{sensor}, {len(clouds[0].xyz):,} points: p50 / p99 in ms", columns)
-    if out:
-        (out / "bench.json").write_text(json.dumps(report, indent=1) + "\n")
+        if staging:
+            write_whole(staging / _REPORT, json.dumps(report, indent=1).encode() + b"\n")
 
 
 def _drives(

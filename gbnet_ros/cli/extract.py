@@ -28,16 +28,18 @@ def extract(
     """Cut a recording's objects into thumbnails, to sort into classes and train on."""
     from gbnet_ros.config import load_config, parse_assignments
     from gbnet_ros.evaluation.subject import Subject
+    from gbnet_ros.io.output import StagedOutput, is_leftover
     from gbnet_ros.labelling.extraction import Extractor
 
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):  # It may hold hours of sorting.
+    output = StagedOutput(out, {}, keep_incomplete=True)
+    if out.exists() and not all(map(is_leftover, out.iterdir())):  # It may hold hours of sorting.
         raise OutputError(f"{out} is not empty: choose another --out, and merge the folders after")
     subject = Subject(source, topic=topic, truth=truth, rate_hz=rate)
     # What is taught is a classifier, which sees clusters.
     overrides = parse_assignments(settings or []) | {"detector": "clusters"}
     chosen = load_config(preset or subject.preset, config, overrides)
     count, pipeline = subject.clouds().count, load_pipeline(chosen)
-    with closing(Extractor(out, chosen, views, min_points)) as extractor:
+    with output as staging, closing(Extractor(staging, chosen, views, min_points)) as extractor:
         for name, result, known in counted(subject.results(pipeline), count):
             extractor.add(result, name, known)
     for note in subject.notes:

@@ -3,14 +3,18 @@
 import statistics
 from collections import Counter
 from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gbnet_ros.cli.options import ConfigFile, Inputs, Overwrite, Rate, Settings, Topic
 from gbnet_ros.cli.progress import counted, load_pipeline
-from gbnet_ros.errors import InputError, OutputError
+from gbnet_ros.errors import InputError
+
+if TYPE_CHECKING:
+    from gbnet_ros.result import Result
 
 
 def run(
@@ -25,51 +29,68 @@ def run(
 ) -> None:
     """Find the objects in bags and cloud files. It needs no ROS."""
     from gbnet_ros.config import load_config, parse_assignments
-    from gbnet_ros.io import result_folder
+    from gbnet_ros.io.output import StagedOutput
     from gbnet_ros.io.recordings import open_recordings
+    from gbnet_ros.io.result_folder import BAG, FILES, LINES, PREVIEW, ResultFolder
     from gbnet_ros.replay import replay
 
     chosen = load_config(preset, config, parse_assignments(settings or []))
     recordings = open_recordings(inputs, topic, rate)
-    for path in inputs:
-        if path.resolve().is_relative_to((out / result_folder.BAG).resolve()):
-            raise OutputError(f"the results would replace the input {path}: choose another --out")
-    folder = result_folder.ResultFolder(out, chosen, overwrite=overwrite)
+    output = StagedOutput(out, FILES, overwrite=overwrite, inputs=inputs, keep_incomplete=True)
     pipeline = load_pipeline(chosen)
+    tally = _Tally(sum(recording.count for recording in recordings))
+    frames = (pair for recording in recordings for pair in replay(pipeline, recording))
+    try:
+        with output as staging, closing(ResultFolder(staging, chosen)) as folder:
+            for frame, result in counted(frames, tally.total):
+                if isinstance(result, InputError):
+                    tally.unreadable.append(str(result))
+                else:
+                    folder.write(result, frame.source, frame.time_ns)
+                    tally.add(result)
+            if failure := tally.failure():
+                raise InputError(failure)
+    finally:
+        for warning in (text for recording in recordings for text in recording.warnings):
+            typer.echo(f"Warning: {warning}", err=True)
+        if (place := output.location) and tally.times_ms:
+            tally.show(pipeline.backend_report)
+            typer.echo(f"Picture:    {place / PREVIEW}\nResult bag: {place / BAG}")
+            typer.echo(f"Objects:    {place / LINES}")
+            if place != out:
+                typer.echo(f"The run is incomplete, so the earlier result in {out} is kept.")
 
-    total = sum(recording.count for recording in recordings)
-    times_ms: list[float] = []
-    unreadable: list[str] = []
-    names: Counter[str] = Counter()
-    warnings: Counter[str] = Counter()
-    with closing(folder):
-        frames = (pair for recording in recordings for pair in replay(pipeline, recording))
-        for frame, result in counted(frames, total):
-            if isinstance(result, InputError):
-                unreadable.append(str(result))
-                continue
-            folder.write(result, frame.source, frame.time_ns)
-            times_ms.append(result.timing_ms["total"])
-            names.update(found.name for found in result.objects)
-            warnings.update(result.warnings)
 
-    for warning in (text for recording in recordings for text in recording.warnings):
-        typer.echo(f"Warning: {warning}", err=True)
-    for warning, count in warnings.items():
-        typer.echo(f"Warning, in {count} of {total} clouds: {warning}", err=True)
-    if times_ms:
-        typer.echo(
-            f"Clouds:     {len(times_ms)}, median {statistics.median(times_ms):.0f} ms, "
-            f"{pipeline.backend_report}"
+@dataclass
+class _Tally:
+    """What became of a run's clouds."""
+
+    total: int
+    times_ms: list[float] = field(default_factory=list)
+    names: Counter[str] = field(default_factory=Counter)
+    warnings: Counter[str] = field(default_factory=Counter)
+    blind: list[str] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
+
+    def add(self, result: "Result") -> None:
+        self.times_ms.append(result.timing_ms["total"])
+        self.names.update(found.name for found in result.objects)
+        self.warnings.update(result.warnings)
+        if result.error:
+            self.blind.append(result.error)
+
+    def failure(self) -> str:
+        """Give the first cause and the count of each kind of bad cloud; empty if there is none."""
+        return "; ".join(
+            causes[0] + f" ({len(causes)} of {self.total} clouds {fate})" * (self.total > 1)
+            for causes, fate in ((self.unreadable, "skipped"), (self.blind, "are blind"))
+            if causes
         )
-        typer.echo(
-            f"Detections: {', '.join(f'{n} {name}' for name, n in names.most_common()) or 'none'}"
-        )
-        typer.echo(
-            f"Picture:    {out / result_folder.PREVIEW}\nResult bag: {out / result_folder.BAG}"
-        )
-        typer.echo(f"Objects:    {out / result_folder.LINES}")
-    if unreadable:
-        raise InputError(
-            unreadable[0] + (f" ({len(unreadable)} of {total} clouds skipped)" if total > 1 else "")
-        )
+
+    def show(self, backend: str) -> None:
+        for warning, count in self.warnings.items():
+            typer.echo(f"Warning, in {count} of {self.total} clouds: {warning}", err=True)
+        median_ms = statistics.median(self.times_ms)
+        typer.echo(f"Clouds:     {len(self.times_ms)}, median {median_ms:.0f} ms, {backend}")
+        found = ", ".join(f"{count} {name}" for name, count in self.names.most_common())
+        typer.echo(f"Detections: {found or 'none'}")

@@ -79,9 +79,8 @@ class _FileFrame:
     def cloud(self) -> Cloud:
         started = time.perf_counter()
         cloud = files.read_cloud(self.path)
-        return replace(
-            cloud, stamp_ns=self.time_ns, decode_ms=(time.perf_counter() - started) * 1e3
-        )
+        decode_ms = (time.perf_counter() - started) * 1e3
+        return replace(cloud, stamp_ns=self.time_ns, arrival_ns=self.time_ns, decode_ms=decode_ms)
 
     def message(self) -> Any:
         return pointcloud2.encode(self.cloud())
@@ -116,7 +115,7 @@ class _BagFrame:
 
     def cloud(self) -> Cloud:
         started = time.perf_counter()
-        return pointcloud2.decode(self.message(), started)
+        return replace(pointcloud2.decode(self.message(), started), arrival_ns=self.time_ns)
 
     def message(self) -> Any:
         return bags.content(self.record)

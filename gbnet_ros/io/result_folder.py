@@ -8,24 +8,55 @@ import yaml
 from gbnet_ros.config import Config
 from gbnet_ros.io import messages
 from gbnet_ros.io.bag_writer import BagWriter
-from gbnet_ros.io.output import JsonLines, claim_folder, clear, writing
+from gbnet_ros.io.bags import BagReader
+from gbnet_ros.io.output import JsonLines, Recogniser, holds, writing
 from gbnet_ros.io.pointcloud2 import header_of
 from gbnet_ros.io.types import LABEL_INFO
 from gbnet_ros.result import Result
 
-BAG, PREVIEW, LINES, SETTINGS = NAMES = (
-    "bag",
-    "preview.png",
-    "detections.jsonl",
-    "resolved_config.yaml",
-)
+BAG, PREVIEW, LINES, SETTINGS = "bag", "preview.png", "detections.jsonl", "resolved_config.yaml"
+_NAMESPACE = "/gbnet/"
+_holds_results = holds(b'{"source": ', b'"objects": [', b'"timing_ms": {')
+_is_our_settings = holds(b"\nbackend: ", b"\nprecision: ", b"\ncrop:", b"\ntracking:")
+
+
+def is_our_lines(path: Path) -> bool:
+    """Recognise a `detections.jsonl`. A run that was killed may have left it empty."""
+    return not path.stat().st_size or _holds_results(path)
+
+
+def _is_our_bag(path: Path) -> bool:
+    """A recording has a sensor's topics too, and `ros2 bag record` numbers its files."""
+    return not path.stat().st_size or all(
+        topic.startswith(_NAMESPACE) for topic in BagReader(path).kinds
+    )
+
+
+def _is_our_metadata(path: Path) -> bool:
+    return holds(b"- bag.mcap\n")(path) and _is_our_bag(path.with_name("bag.mcap"))
+
+
+def _is_our_preview(path: Path) -> bool:
+    return holds(b"Matplotlib")(path) and any(
+        other.is_file() and FILES[other.name](other)
+        for other in map(path.with_name, (LINES, SETTINGS))
+    )
+
+
+#: What `gbnet run` writes, and how to tell each file from a user's of the same name.
+FILES: dict[str, Recogniser] = {
+    LINES: is_our_lines,
+    f"{BAG}/bag.mcap": _is_our_bag,
+    f"{BAG}/metadata.yaml": _is_our_metadata,
+    PREVIEW: _is_our_preview,
+    SETTINGS: _is_our_settings,
+}
 
 
 class ResultFolder:
-    """Nothing is touched until the first result, and `close` leaves whole files after any error."""
+    """Fills an empty folder from the first result on. `close` leaves whole files after an error."""
 
-    def __init__(self, folder: Path, config: Config, *, overwrite: bool = False) -> None:
-        claim_folder(folder, NAMES, overwrite=overwrite)
+    def __init__(self, folder: Path, config: Config) -> None:
         self._folder, self._config = folder, config
         self._stack = ExitStack()
         self._is_open = False
@@ -43,7 +74,7 @@ class ResultFolder:
                 header, threshold = header_of(result.cloud), self._config.objects.min_score
                 legends = messages.legends(result.legend, header, threshold)
                 topics = {name: (LABEL_INFO, raw) for name, raw in legends.items()} | topics
-            self._bag.write(time_ns, {f"/gbnet/{name}": entry for name, entry in topics.items()})
+            self._bag.write(time_ns, {_NAMESPACE + name: entry for name, entry in topics.items()})
             self._lines.write(result.to_json(source))
             if self._pictured is None or interest > self._pictured[0]:
                 self._pictured = interest, result, source
@@ -58,7 +89,6 @@ class ResultFolder:
                 draw_preview(*self._pictured[1:], self._folder / PREVIEW)
 
     def _open(self) -> None:
-        clear(self._folder, NAMES)
         settings = yaml.safe_dump(
             self._config.model_dump(mode="json"), sort_keys=False, default_flow_style=None
         )

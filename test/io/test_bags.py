@@ -157,7 +157,7 @@ def test_an_interrupted_run_leaves_whole_files(drive_bag, tmp_path, number):
     run = subprocess.Popen(
         [BIN / "gbnet", "run", *[drive_bag] * 50, "--out", tmp_path], stderr=subprocess.PIPE
     )
-    while run.poll() is None and not (tmp_path / "bag").exists():
+    while run.poll() is None and not any(tmp_path.rglob("bag")):
         time.sleep(0.02)
     run.send_signal(number)
     assert b"Traceback" not in run.communicate(timeout=60)[1]

@@ -35,3 +35,12 @@ def test_replay_from_an_offset_still_gives_static_transforms(tmp_path):
     assert isinstance(first, TransformEvent)
     assert first.static
     assert [frame.cloud().stamp_ns for frame in frames] == [2, 3]
+
+
+def test_a_cloud_carries_its_time_of_recording(tmp_path):
+    clouds = [("/points", n * 10**7, packed_cloud(XYZ, stamp_ns=7)) for n in (5, 10)]
+    for name in ("a.npy", "b.npy"):
+        np.save(tmp_path / name, XYZ)
+    bag, files = open_recordings([write_bag(tmp_path / "bag", *clouds), tmp_path], rate_hz=20)
+    assert [frame.cloud().arrival_ns for frame in bag.events()] == [5 * 10**7, 10**8]
+    assert [frame.cloud().arrival_ns for frame in files.events()] == [0, 5 * 10**7]
