@@ -79,6 +79,8 @@ def _is_scan(rows: Floats) -> bool:
 def _read_npy(path: Path) -> Cloud:
     """Take [N, 3 or more], [3 or 4, N], an image [H, W, 3 or more], or records with x, y and z."""
     array = np.lib.format.open_memmap(path, "r")  # It refuses pickled objects.
+    if array.offset + array.nbytes < path.stat().st_size:
+        raise ValueError(f"it promises one array of shape {array.shape} and holds more")
     if array.dtype.names:
         check_size(path, array.size)
         return Cloud(xyz_of(array), rows=len(array) if array.ndim == 2 and array.size else 1)

@@ -60,6 +60,56 @@ def test_pcd_is_read_whole_or_refused(tmp_path, encoding):
         read_cloud(path)
 
 
+every_encoding = pytest.mark.parametrize(
+    "encoding", [Encoding.ASCII, Encoding.BINARY, Encoding.BINARY_COMPRESSED]
+)
+
+
+def pcd(encoding):
+    content = io.BytesIO()
+    PointCloud.from_xyz_points(XYZ.round(0)).save(content, encoding)
+    assert f"DATA {encoding.value}\n".encode() in content.getvalue()
+    return content.getvalue()
+
+
+@every_encoding
+@pytest.mark.parametrize("declared", [0, 10, 199])
+def test_a_pcd_that_holds_more_points_than_it_declares_is_refused(tmp_path, encoding, declared):
+    content = pcd(encoding).replace(b" 200\n", b" %d\n" % declared, 2)
+    assert f"promises {declared} points and holds" in refusal(tmp_path / "a.pcd", content)
+
+
+@every_encoding
+def test_two_pcd_files_joined_are_refused(tmp_path, encoding):
+    assert "promises 200 points and holds" in refusal(tmp_path / "a.pcd", pcd(encoding) * 2)
+
+
+@every_encoding
+def test_pcls_empty_fields_and_trailing_zeros_are_no_damage(tmp_path, encoding):
+    content = pcd(encoding) + bytes(4096)
+    for key, word in ((b"FIELDS", b"_"), (b"SIZE", b"1"), (b"TYPE", b"U"), (b"COUNT", b"0")):
+        content = content.replace(key, key + b" " + word, 1)
+    (tmp_path / "a.pcd").write_bytes(content)
+    assert np.array_equal(read_cloud(tmp_path / "a.pcd").xyz, XYZ.round(0))
+
+
+@pytest.mark.parametrize(("text", "order"), [(True, "="), (False, "<"), (False, ">")])
+@pytest.mark.parametrize("after", ["", "camera", "face", "face camera"])
+def test_a_ply_that_holds_more_points_than_it_declares_is_refused(tmp_path, text, order, after):
+    tables = {
+        "vertex": records(XYZ),
+        "camera": records(XYZ[:1]),  # as PCL writes one
+        "face": np.array([(np.arange(n),) for n in (3, 4, 3)], [("vertex_indices", "O")]),
+    }
+    elements = [PlyElement.describe(tables[name], name) for name in ["vertex", *after.split()]]
+    path = tmp_path / "a.ply"
+    PlyData(elements, text, order).write(path)
+    whole = path.read_bytes()
+    assert read_cloud(path).xyz == pytest.approx(XYZ)
+    for declared in (0, 10, 199):
+        assert "hold" in refusal(path, whole.replace(b"vertex 200", b"vertex %d" % declared))
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -120,6 +170,10 @@ def test_arrays_of_the_usual_shapes(tmp_path, array):
     cloud = read_cloud(tmp_path / "a.npy")
     assert np.array_equal(cloud.xyz, FAR if array is FAR else XYZ)
     assert cloud.rows == (10 if array.ndim == 3 else 1)
+
+
+def test_an_array_file_that_holds_more_than_it_declares_is_refused(tmp_path):
+    assert "holds more" in refusal(tmp_path / "a.npy", saved(".npy") * 2)
 
 
 def test_a_pickle_in_an_array_is_never_run(tmp_path):
