@@ -54,7 +54,7 @@ class BagReader:
                 self.start_ns, self._is_indexed = int(reader.start_time), True
         except Exception as error:  # rosbags passes on its storage libraries' errors.
             self._is_indexed = False
-            self._survey(error)
+            self._list_by_scanning(error)
 
     def topics(self, kind: str) -> list[str]:
         return sorted(name for name, own in self.kinds.items() if own == kind)
@@ -79,7 +79,7 @@ class BagReader:
             self.path
         )
 
-    def _survey(self, first_error: Exception) -> None:
+    def _list_by_scanning(self, first_error: Exception) -> None:
         cut: list[Path] = []
         self.kinds, self.counts, self.start_ns = {}, Counter(), 2**63
         for record in self._scan(cut):

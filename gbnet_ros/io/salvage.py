@@ -1,6 +1,7 @@
 """Bag files read from the front, with no index: those cut short, and MCAP with ROS 1 messages.
 
-The libraries need the index at a file's end, and would lose all of a last chunk that is cut.
+rosbags needs the index at a file's end. MCAP is read by mcap's streaming reader instead; no library
+does the same for a ROS 1 bag.
 """
 
 import bz2
@@ -16,6 +17,11 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import lz4.frame
+from mcap import records as mcap
+from mcap.data_stream import ReadDataStream
+from mcap.exceptions import EndOfFile, McapError
+from mcap.opcode import Opcode
+from mcap.stream_reader import StreamReader
 from rosbags.typesys.msg import normalize_msgtype
 
 if sys.version_info >= (3, 14):
@@ -24,8 +30,12 @@ else:
     from backports import zstd
 
 MAX_RECORD_BYTES = 2**30
+_BLOCK_BYTES = 2**20
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _MCAP_MAGIC, _ROS1_MAGIC, _SQLITE_MAGIC = b"\x89MCAP0\r\n", b"#ROSBAG V2.0\n", b"SQLite format 3"
+_MCAP_PREFIX_BYTES = 9  # a record's opcode and length
+# Op codes of the ROS bag format 2.0.
+_ROS1_MESSAGE, _ROS1_CHUNK, _ROS1_CHUNK_INFO, _ROS1_CONNECTION = 0x02, 0x05, 0x06, 0x07
 _INFLATERS: dict[bytes, Callable[[], Any]] = {
     b"zstd": zstd.ZstdDecompressor,
     b"lz4": lz4.frame.LZ4FrameDecompressor,
@@ -45,33 +55,48 @@ class CutShortError(Exception):
     """The file ends, or stops making sense, here. All records before were whole."""
 
 
+class _ZstdUntilCut(zstd.ZstdFile):
+    """Gives a short read at a cut, as a plain file does, and so keeps the bytes before it."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        content, wanted = bytearray(), sys.maxsize if size is None or size < 0 else size
+        with suppress(EOFError):
+            while part := self.read1(min(wanted - len(content), _BLOCK_BYTES)):
+                content += part
+        return bytes(content)
+
+
 def scan(path: Path) -> Iterator[Record]:
     """Yield a file's messages as they lie. Raise ValueError if it is not a bag file at all."""
-    opener: Any = zstd.open if path.suffix == ".zstd" else open
+    opener: Any = _ZstdUntilCut if path.suffix == ".zstd" else open
     with opener(path, "rb") as file:
-        magic = file.read(16)
         try:
+            magic = file.read(16)
             if magic.startswith(_MCAP_MAGIC):
                 file.seek(len(_MCAP_MAGIC))
-                yield from _mcap(file, {}, {}, top=True)
+                yield from _mcap(file)
             elif magic.startswith(_ROS1_MAGIC):
                 file.seek(len(_ROS1_MAGIC))
-                if (yield from _ros1(file, {})) != 0x06:  # A whole one ends with its chunks' list.
+                if (yield from _ros1(file, {})) != _ROS1_CHUNK_INFO:  # A whole bag ends with these.
                     raise CutShortError
             elif magic.startswith(_SQLITE_MAGIC) and path.suffix == ".zstd":
                 with tempfile.NamedTemporaryFile() as plain:
-                    with suppress(EOFError):
-                        plain.write(magic)
-                        shutil.copyfileobj(file, plain)
+                    plain.write(magic)
+                    shutil.copyfileobj(file, plain)
                     plain.flush()
                     yield from _sqlite(Path(plain.name))
             elif magic.startswith(_SQLITE_MAGIC):
                 yield from _sqlite(path)
+            elif not magic and path.stat().st_size:  # cut within its first compressed block
+                raise CutShortError
             else:
                 raise ValueError(
                     "it is not an MCAP, SQLite or ROS 1 bag file" if magic else "it is empty"
                 )
         except (
+            McapError,
+            MemoryError,  # This and the next come of a damaged length within an MCAP record.
+            OverflowError,
             struct.error,
             KeyError,
             EOFError,
@@ -109,38 +134,47 @@ def _inflate(content: bytes, method: bytes) -> BinaryIO:
     return io.BytesIO(content)
 
 
-def _mcap(
-    file: BinaryIO,
-    schemas: dict[int, str],
-    channels: dict[int, tuple[str, str, bool]],
-    *,
-    top: bool,
-) -> Iterator[Record]:
-    while (opening := file.read(9)) or top:
-        code, size = struct.unpack("<BQ", opening)
-        if code in (0x02, 0x0F):  # the footer, or the end of the data
-            return
-        if not code:
-            raise CutShortError
-        record = io.BytesIO(_take(file, size, whole=code != 0x06))
-        if code == 0x03:
-            (number,) = struct.unpack("<H", record.read(2))
-            schemas[number] = normalize_msgtype(_sized(record).decode())
-        elif code == 0x04:
-            number, schema = struct.unpack("<HH", record.read(4))
-            channels[number] = (
-                _sized(record).decode(),
-                schemas.get(schema, ""),
-                _sized(record) == b"ros1",
-            )
-        elif code == 0x05:
-            number, _, time_ns, _ = struct.unpack("<HIQQ", record.read(22))
-            topic, kind, is_ros1 = channels[number]
-            yield Record(topic, kind, time_ns, record.read(), is_ros1)
-        elif code == 0x06:
-            record.seek(28)
-            method, _ = _sized(record), record.read(8)
-            yield from _mcap(_inflate(record.read(), method), schemas, channels, top=False)
+def _mcap(file: BinaryIO) -> Iterator[Record]:
+    schemas: dict[int, str] = {}
+    channels: dict[int, mcap.Channel] = {}
+    for record in _mcap_records(file, in_chunk=False):
+        if isinstance(record, mcap.Schema):
+            schemas[record.id] = normalize_msgtype(record.name)
+        elif isinstance(record, mcap.Channel):
+            channels[record.id] = record
+        elif isinstance(record, mcap.Message):
+            channel = channels[record.channel_id]
+            kind, is_ros1 = schemas.get(channel.schema_id, ""), channel.message_encoding == "ros1"
+            yield Record(channel.topic, kind, record.log_time, record.data, is_ros1)
+
+
+def _mcap_records(file: BinaryIO, *, in_chunk: bool) -> Iterator[mcap.McapRecord]:
+    """Yield the records of a file's data section, or of a chunk.
+
+    Chunks are opened here, since the library neither bounds their size nor opens one that is cut.
+    """
+    reader = StreamReader(
+        file, skip_magic=True, emit_chunks=True, record_size_limit=MAX_RECORD_BYTES
+    )
+    whole_until = file.tell()
+    with suppress(EndOfFile):
+        for record in reader.records:
+            if isinstance(record, mcap.DataEnd | mcap.Footer):
+                return
+            is_chunk = isinstance(record, mcap.Chunk) and not in_chunk
+            yield from _mcap_chunk(record) if is_chunk else [record]
+            whole_until = file.tell()
+    file.seek(whole_until)
+    prefix = file.read(_MCAP_PREFIX_BYTES)
+    if in_chunk and not prefix:
+        return
+    if not in_chunk and prefix and prefix[0] == Opcode.CHUNK:
+        yield from _mcap_chunk(mcap.Chunk.read(ReadDataStream(file)))
+    raise CutShortError
+
+
+def _mcap_chunk(chunk: Any) -> Iterator[mcap.McapRecord]:
+    return _mcap_records(_inflate(chunk.data, chunk.compression.encode()), in_chunk=True)
 
 
 def _ros1_fields(header: bytes) -> dict[bytes, bytes]:
@@ -159,16 +193,16 @@ def _ros1(
     while opening := file.read(4):
         fields = _ros1_fields(_take(file, *struct.unpack("<I", opening)))
         (size,), (code,) = struct.unpack("<I", file.read(4)), struct.unpack("B", fields[b"op"])
-        if code == 0x05:
+        if code == _ROS1_CHUNK:
             # The chunk that was open has a size of 0, and runs to the end of the file.
             content = _take(file, size or MAX_RECORD_BYTES, whole=False)
             yield from _ros1(_inflate(content, fields[b"compression"]), connections)
             continue
         content = _take(file, size)
-        if code == 0x07:
+        if code == _ROS1_CONNECTION:
             kind = normalize_msgtype(_ros1_fields(content)[b"type"].decode())
             connections[fields[b"conn"]] = fields[b"topic"].decode(), kind
-        elif code == 0x02:
+        elif code == _ROS1_MESSAGE:
             seconds, nanoseconds = struct.unpack("<II", fields[b"time"])
             yield Record(
                 *connections[fields[b"conn"]], seconds * 10**9 + nanoseconds, content, True

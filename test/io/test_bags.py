@@ -107,6 +107,23 @@ def test_a_bag_that_is_cut_short_gives_its_frames_and_says_so(tmp_path, kind, ha
     assert "cut short" in warnings[0]
 
 
+@pytest.mark.parametrize("kind", [kind for kind in WRITERS if "mcap" in kind])
+def test_an_mcap_cut_anywhere_gives_whole_messages_or_a_refusal(tmp_path, kind):
+    file = WRITERS[kind](tmp_path / "bag")
+    content, counts = file.read_bytes(), []
+    for size in np.geomspace(20, len(content) * 0.99, 12).astype(int):
+        file.write_bytes(content[:size])
+        try:
+            found, warnings = stamps(file)
+        except InputError as error:
+            found, warnings = [], [str(error)]
+        assert found == list(range(len(found)))
+        assert "cut short" in warnings[0]
+        counts.append(len(found))
+    assert counts == sorted(counts)
+    assert counts[-1] >= FRAMES - 2
+
+
 def test_the_files_of_a_split_bag_come_in_order(tmp_path):
     (tmp_path / "bag").mkdir()
     for number, cloud in enumerate(CLOUDS):
