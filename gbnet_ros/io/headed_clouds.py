@@ -160,7 +160,9 @@ def _text_records(
     """Read `count` lines, which must be followed by `rows_after` lines of other tables."""
     # As float64, since text may hold more digits than the type that it declares.
     wide = np.dtype([(name, "f8") for name in kind.names or ()])
-    _check_room(file, count, 2 * len(wide.names or ()) * count - 1)  # a digit and a space for each value
+    _check_room(
+        file, count, 2 * len(wide.names or ()) * count - 1
+    )  # a digit and a space for each value
     with io.TextIOWrapper(file, "utf-8", "replace") as text:
         rows = (row for row in text if row.lstrip("\0\n\t ")[:1] not in ("", "#"))
         with warnings.catch_warnings():

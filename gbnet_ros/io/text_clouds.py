@@ -2,13 +2,11 @@
 
 import csv
 import re
-import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, count, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 
@@ -16,54 +14,62 @@ from gbnet_ros.arrays import Floats
 from gbnet_ros.cloud import check_size
 from gbnet_ros.errors import InputError
 
-_MAX_HEADER_LINES = 64
-_MAX_LINE = 65_536
-_BLOCK = 2**22
-_NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+|nan|inf)(e[-+]?\d+)?", re.IGNORECASE)
-# x, X, "//X", "x (m)", "pos_x", "field.x", "Points:0"
+_MAX_HEADER_LINES, _MAX_LINE_CHARS, _BLOCK_CHARS = 64, 2**16, 2**22
+#: In order of precedence. None is any white space. Commas come last, since they may be decimal.
+_SEPARATORS = (";", "|", "\t", None, ",")
+_NUMBER = re.compile(r"[-+]?([\d.,]*\d\.?|nan|inf)(e[-+]?\d+)?", re.IGNORECASE)
+#: x, "x (mm)", pos_x, rostopic's field.x, and ParaView's Points:0
 _AXIS = re.compile(
-    r"[#/%\s]*(?:(?:pos\w*|point|points|field)[_. ])?([xyz])"
-    r"(?:[_ ]*[(\[]?\s*([cmk]?m|ft)[)\]]?)?|points[:_]([012])"
+    r"(?:(?:pos\w*|points?|field)[_. ])?([xyz])(?:[_ ]*[(\[]?\s*([cmk]?m|ft)[)\]]?)?"
+    r"|points[:_]([012])"
 )
 _METRES = {"km": 1e3, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
-# Empty rows and comments, but not a spreadsheet's errors.
-_NOISE = re.compile(r"^(?:[ \t,;|]*|\s*(?:#(?!N/A|[A-Z/0]+[!?])|//|%).*)\n", re.MULTILINE)
-_PLAIN = str.maketrans({"\u2212": "-", "\u00a0": " "})
+#: An empty row or a comment, after its line break. A spreadsheet's #N/A or #REF! is no comment.
+_NO_POINT = re.compile(r"\n(?:[ \t,;|]*(?=\n)|[ \t]*(?:#(?!N/A|[A-Z/0]+[!?])|//|%).*)")
 
 
-@dataclass(frozen=True)
-class _Layout:
-    first_line: int  # of the numbers, from 0
-    separator: str | None  # None: any white space
+class _Layout(NamedTuple):
+    header_lines: int
+    separator: str | None
     columns: int
-    axes: tuple[int, ...]
-    factors: tuple[float, ...]
+    axes: dict[int, float]  # the columns of x, y and z, each with its unit in metres
 
 
 def read_text(path: Path) -> Floats:
     """Read the columns headed x, y and z, or with no heading the first three."""
+    header_lines, separator, columns, axes = _layout(path)
     with _open(path) as file:
-        layout = _layout(path, file)
+        check_size(path, sum(block.count("\n") for block in _blocks(file)) - header_lines)
         file.seek(0)
-        check_size(
-            path,
-            sum(b.count("\n") for b in iter(partial(file.read, _BLOCK), "")) - layout.first_line,
-        )
-        file.seek(0)
-        parts, line = [], layout.first_line
-        for _ in islice(file, line):
-            pass
-        for block in _blocks(file):
-            parts.append(_parse_or_blame(path, block, layout, line))
-            line += block.count("\n")
-    return np.concatenate(parts) * layout.factors
+        rows = chain.from_iterable(_plain_rows(block, separator) for block in _blocks(file))
+        line_numbers = count(header_lines)
+        try:
+            table = np.loadtxt(
+                (
+                    row
+                    for row, _ in zip(islice(rows, header_lines, None), line_numbers, strict=False)
+                ),
+                [(str(n), "f8" if n in axes else "U1") for n in range(columns)],
+                delimiter=separator,
+                quotechar='"',
+                comments=None,
+                ndmin=1,
+            )
+        except ValueError as error:
+            file.seek(0)
+            number = next(line_numbers)
+            line = next(islice(file, number - 1, None)).rstrip("\n")
+            raise InputError(
+                f"line {number} of {path}, {line[:60]!r}, is not {columns} cells with plain "
+                "numbers for x, y and z: mend it, or copy the file again if it was cut short"
+            ) from error
+    return np.column_stack([table[str(n)] * metres for n, metres in axes.items()])
 
 
 def holds_points(path: Path) -> bool:
     """Tell a cloud from the notes and time stamps that lie beside clouds."""
     try:
-        with _open(path) as file:
-            return bool(_layout(path, file))
+        return bool(_layout(path))
     except InputError:
         return False
 
@@ -73,29 +79,35 @@ def _open(path: Path) -> TextIO:
 
 
 def _blocks(file: TextIO) -> Iterator[str]:
-    while block := file.read(_BLOCK):
-        yield block + file.readline(_MAX_LINE)
+    for block in iter(partial(file.read, _BLOCK_CHARS), ""):
+        yield block + file.readline(_MAX_LINE_CHARS)
+
+
+def _plain_rows(block: str, separator: str | None) -> list[str]:
+    """Spell each line as `np.loadtxt` reads it. One that holds no point becomes empty."""
+    text = _NO_POINT.sub("\n", "\n" + block.removesuffix("\n") + "\n")
+    text = text.replace("\u2212", "-").replace("\u00a0", " ")
+    if separator != ",":
+        text = text.replace(",", ".")
+    else:  # Between commas, a decimal comma needs quotes.
+        text = re.sub(r'("[-+]?\d+),(?=\d+(?:[eE][-+]?\d+)?")', r"\1.", text)
+    if separator:  # An empty cell is a missing return.
+        mark = re.escape(separator)
+        text = re.sub(rf"{mark}(?=[{mark}\n])", separator + "nan", text)
+        text = text.replace("\n" + separator, "\nnan" + separator)
+    return text.split("\n")[1:-1]
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
-    plain = line.translate(_PLAIN)
-    cells = next(csv.reader([plain], delimiter=separator), []) if separator else plain.split()
-    return [cell.strip().strip('"') for cell in cells] or [""]
+    cells = next(csv.reader([line], delimiter=separator), []) if separator else line.split()
+    return [cell.strip().strip('"') for cell in cells]
 
 
-def _separator(line: str) -> str | None:
-    if marks := [mark for mark in ";\t|" if line.count(mark) >= 2]:
-        return marks[0]
-    words = _cells(line, None)
-    return (
-        None
-        if len(words) >= 3 and not any(w.endswith(",") or w.count(",") > 1 for w in words)
-        else ","
-    )
-
-
-def _layout(path: Path, file: TextIO) -> _Layout:
-    lines = [file.readline(_MAX_LINE).rstrip("\n") for _ in range(_MAX_HEADER_LINES)]
+def _layout(path: Path) -> _Layout:
+    """Find the heading, if there is one, and the first row of three numbers."""
+    with _open(path) as file:
+        lines = [file.readline(_MAX_LINE_CHARS).rstrip("\n") for _ in range(_MAX_HEADER_LINES)]
+    lines = [line.replace("\u2212", "-") for line in lines]
     if any("\0" in line for line in lines):
         raise InputError(
             f"{path} is UTF-16 or binary, not UTF-8 text: save it as UTF-8, or rename it"
@@ -104,96 +116,55 @@ def _layout(path: Path, file: TextIO) -> _Layout:
         raise InputError(f"{path} is a PLY or PCD file: give it that suffix")
     heading: list[re.Match[str] | None] = []
     for number, line in enumerate(lines):
-        separator = _separator(line)
-        bare = re.sub(r"\s+(?=[(\[])|^[#/%\s]*[#/%]\s*", "", line.lower())
-        named = [_AXIS.fullmatch(cell) for cell in _cells(bare, _separator(bare))]
-        if sum(map(bool, named)) >= 3:
-            heading = named
-            continue
-        cells = _cells(line.rstrip(separator), separator)
-        numeric = [bool(_NUMBER.fullmatch(cell)) for cell in cells]
-        if sum(numeric) >= 3 and (heading or all(numeric[:3])) and not _NOISE.match(line + "\n"):
-            return _columns(path, number, separator, lines[number:], heading)
+        # Without a leading comment sign, and without the space before a unit.
+        titles = re.sub(r"^\s*[#/%]+\s*|\s+(?=[(\[])", "", line.lower())
+        for separator in _SEPARATORS:
+            axes = [_AXIS.fullmatch(cell) for cell in _cells(titles, separator)]
+            if sum(map(bool, axes)) >= 3:
+                heading = axes
+                break
+            numeric = [bool(_NUMBER.fullmatch(cell)) for cell in _cells(line, separator)]
+            # Under a heading, a row with one bad cell is a point to refuse, not a title to skip.
+            is_point = len(numeric) >= 3 and (sum(numeric) >= 2 if heading else all(numeric[:3]))
+            if is_point and not _NO_POINT.match("\n" + line):
+                rows = [_cells(row, separator) for row in lines[number:] if row.strip()]
+                found = (
+                    _headed(path, heading, rows[0], separator)
+                    if heading
+                    else _unheaded(path, rows, separator)
+                )
+                return _Layout(number, separator, max(len(rows[0]), max(found) + 1), found)
     raise InputError(
         f"{path} has no row of three numbers in its first {_MAX_HEADER_LINES} lines: write x, y "
         "and z for one point on each line"
     )
 
 
-def _columns(
-    path: Path,
-    first: int,
-    separator: str | None,
-    rows: list[str],
-    heading: list[re.Match[str] | None],
-) -> _Layout:
-    count = len(_cells(rows[0], separator))
-    if not heading:
-        leading = [_cells(row, separator)[0] for row in rows if row.strip()]
-        counted = any(leading == [str(n + start) for n in range(len(leading))] for start in (0, 1))
-        if counted and count > 3 and len(leading) > 3:
-            raise InputError(
-                f"the first column of {path} may be a row number: head the columns x, y and z"
-            )
-        if separator == "," and count >= 6 and not any("." in row for row in rows):
-            raise InputError(
-                f"{path} may have decimal commas between commas: head the columns x, y and z, "
-                "or separate by semicolons"
-            )
-        return _Layout(first, separator, count, (0, 1, 2), (1, 1, 1))
-    found = [
-        (m[1] or "xyz"[int(m[3])], n, _METRES.get(m[2], 1.0)) for n, m in enumerate(heading) if m
-    ]
-    if sorted(axis for axis, _, _ in found) != list("xyz"):
+def _headed(
+    path: Path, heading: list[re.Match[str] | None], row: list[str], separator: str | None
+) -> dict[int, float]:
+    found = sorted((m[1] or "xyz"[int(m[3])], n, m[2]) for n, m in enumerate(heading) if m)
+    if [axis for axis, _, _ in found] != list("xyz"):
         raise InputError(f"{path} must have one column each headed x, y and z: rename the others")
-    if (
-        separator
-        and not len(_cells(rows[0].rstrip(separator), separator)) <= len(heading) <= count + 1
-    ):
+    if separator and (any(row[len(heading) :]) or len(heading) > len(row) + 1):
         raise InputError(
-            f"{path} has {len(heading)} headings over {count} columns: head each column, and with "
-            "decimal commas separate by semicolons"
+            f"{path} has {len(heading)} headings over {len(row)} columns: head each column, and "
+            "with decimal commas separate by semicolons"
         )
-    _, axes, factors = zip(*sorted(found), strict=True)
-    return _Layout(first, separator, max(count, max(axes) + 1), axes, factors)
+    return {column: _METRES.get(unit, 1.0) for _, column, unit in found}
 
 
-def _parse(block: str, layout: _Layout) -> Floats:
-    text = block if block.isascii() else block.translate(_PLAIN)
-    if layout.separator != "," and "," in text:
-        text = text.replace(",", ".")
-    kinds = [(str(n), "f8" if n in layout.axes else "U1") for n in range(layout.columns)]
-    load = partial(
-        np.loadtxt, dtype=kinds, delimiter=layout.separator, quotechar='"', comments=None, ndmin=1
-    )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # A block may be all blank lines.
-        try:
-            records: Any = load(text.split("\n"))
-        except ValueError:  # Slower, for empty rows, comments, and "1,5" in quotes.
-            text = re.sub(
-                r'(?<=")([-+]?\d+),(?=\d+(?:[eE][-+]?\d+)?")', r"\1.", _NOISE.sub("", text + "\n")
-            )
-            if layout.separator:  # An empty cell is how a missing return is often written.
-                mark = re.escape(layout.separator)
-                text = re.sub(rf"(?m)(?:^(?={mark})|(?<={mark})(?={mark}|$))", "nan", text)
-            records = load(text.split("\n"))
-    return np.column_stack([records[str(n)] for n in layout.axes])
-
-
-def _parse_or_blame(path: Path, block: str, layout: _Layout, lines_before: int) -> Floats:
-    try:
-        return _parse(block, layout)
-    except ValueError as error:
-        lines = block.split("\n")
-        while len(lines) > 1:  # Halve until one line is left.
-            half = len(lines) // 2
-            try:
-                _parse("\n".join(lines[:half]), layout)
-                lines, lines_before = lines[half:], lines_before + half
-            except ValueError:
-                lines = lines[:half]
+def _unheaded(path: Path, rows: list[list[str]], separator: str | None) -> dict[int, float]:
+    """Take the first three columns, unless the table could mean something else."""
+    leading = [row[0] for row in rows]
+    is_numbered = any(leading == [str(n + start) for n in range(len(rows))] for start in (0, 1))
+    if is_numbered and min(len(rows), len(rows[0])) > 3:
         raise InputError(
-            f"line {lines_before + 1} of {path}, {lines[0][:60]!r}, is not {layout.columns} cells "
-            "with plain numbers for x, y and z: mend it, or copy the file again if it was cut short"
-        ) from error
+            f"the first column of {path} may be a row number: head the columns x, y and z"
+        )
+    if separator == "," and len(rows[0]) >= 6 and "." not in "".join(chain(*rows)):
+        raise InputError(
+            f"{path} may have decimal commas between commas: head the columns x, y and z, or "
+            "separate by semicolons"
+        )
+    return dict.fromkeys(range(3), 1.0)
