@@ -10,6 +10,9 @@ from gbnet_ros.pipeline import Pipeline
 from gbnet_ros.result import Result
 from gbnet_ros.transforms import Transforms
 
+#: How long a frame waits for later transforms: one period of odometry as slow as 10 Hz.
+_TRANSFORM_WAIT_NS = 10**8
+
 
 def replay(pipeline: Pipeline, recording: Recording) -> Iterator[tuple[Frame, Result | InputError]]:
     """Yield each frame with its result, or with the reason that it cannot be read."""
@@ -33,7 +36,8 @@ def _frames(recording: Recording, transforms: Transforms) -> Iterator[Frame]:
             if isinstance(event, TransformEvent):
                 transforms.add(event.message, static=event.static)
             if held and (
-                not isinstance(event, TransformEvent) or event.time_ns > held[0].time_ns + 10**8
+                not isinstance(event, TransformEvent)
+                or event.time_ns > held[0].time_ns + _TRANSFORM_WAIT_NS
             ):
                 yield held.popleft()
             if not isinstance(event, TransformEvent):

@@ -11,6 +11,18 @@ from gbnet_ros.errors import InputError
 from gbnet_ros.io.headed_clouds import read_pcd, read_ply, xyz_of
 from gbnet_ros.io.text_clouds import holds_points, read_text
 
+# A .bin file has no header, so its layout is checked on its first values.
+_SAMPLE_FLOATS = 20_480  # whole points of either four or five floats
+_MAX_RINGS = 128  # the most beams of a spinning LiDAR
+_MIN_RING_VALUES = 32  # Fewer might all be small whole numbers by chance.
+_PLAUSIBLE_M = (1e-20, 1e8)  # Most other bytes, read as float32, fall outside this.
+_MAX_IMPLAUSIBLE_SHARE = 0.03  # allows for a driver's marks for missing returns
+_MAX_NEGATIVE_INTENSITY_SHARE = 0.05  # Coordinates in that column are negative far more often.
+_OTHER_FORMATS = (b"ply", b"# .PCD", b"VERSION", b"\x93NUMPY", b"\x89MCAP", b"#ROSBAG")
+# An array of 3 or 4 rows is [3 or 4, N] if it has more columns than a point usually has fields.
+_USUAL_FIELDS = 16
+_MAX_FIELDS = 32  # An array with more is a range or depth image, not a row for each point.
+
 
 def read_cloud(path: Path) -> Cloud:
     suffix = path.suffix.lower()
@@ -44,13 +56,13 @@ def clouds_in(folder: Path) -> list[Path]:
 def read_bin(path: Path) -> Floats:
     """Read x, y, z from KITTI's four floats a point, or from nuScenes' five."""
     size = path.stat().st_size
-    start = np.fromfile(path, "<f4", 20_480)
+    start = np.fromfile(path, "<f4", _SAMPLE_FLOATS)
     # nuScenes names its files .pcd.bin, and its fifth float is a ring's number.
     fifth = start[4::5]
     rings = (
         size % 20 == 0
-        and len(fifth) >= 32
-        and bool(np.isin(fifth, np.arange(128)).all())
+        and len(fifth) >= _MIN_RING_VALUES
+        and bool(np.isin(fifth, np.arange(_MAX_RINGS)).all())
         and fifth.any()
     )
     floats = 5 if rings or path.name.lower().endswith(".pcd.bin") else 4
@@ -67,13 +79,13 @@ def _is_scan(rows: Floats) -> bool:
     """Other bytes read as absurd numbers, and other strides put coordinates among intensities."""
     with np.errstate(invalid="ignore"):
         sizes = np.abs(rows[:, :3])
-        absurd = np.isfinite(sizes) & ((sizes > 1e8) | ((sizes < 1e-20) & (sizes > 0)))
-        signed = rows[:, 3] < 0
+        least, most = _PLAUSIBLE_M
+        implausible = np.isfinite(sizes) & ((sizes > most) | ((sizes < least) & (sizes > 0)))
+        # A column that is negative throughout is a placeholder, not a coordinate.
+        misaligned = _MAX_NEGATIVE_INTENSITY_SHARE < (rows[:, 3] < 0).mean() < 1
     text = ((rows.view(np.uint8) < 127) & (rows.view(np.uint8) > 8)).all()
-    headed = rows.tobytes().startswith(
-        (b"ply", b"# .PCD", b"VERSION", b"\x93NUMPY", b"\x89MCAP", b"#ROSBAG")
-    )
-    return bool(absurd.mean() < 0.03 and not (0.05 < signed.mean() < 1 or text or headed))
+    headed = rows.tobytes().startswith(_OTHER_FORMATS)
+    return bool(implausible.mean() < _MAX_IMPLAUSIBLE_SHARE and not (misaligned or text or headed))
 
 
 def _read_npy(path: Path) -> Cloud:
@@ -84,9 +96,13 @@ def _read_npy(path: Path) -> Cloud:
     if array.dtype.names:
         check_size(path, array.size)
         return Cloud(xyz_of(array), rows=len(array) if array.ndim == 2 and array.size else 1)
-    if array.ndim == 2 and len(array) in (3, 4) and array.shape[1] > 16:
+    if array.ndim == 2 and len(array) in (3, 4) and array.shape[1] > _USUAL_FIELDS:
         array = array.T
-    if array.ndim not in (2, 3) or not 3 <= array.shape[-1] <= 32 or array.dtype.kind not in "fiu":
+    if (
+        array.ndim not in (2, 3)
+        or not 3 <= array.shape[-1] <= _MAX_FIELDS
+        or array.dtype.kind not in "fiu"
+    ):
         raise ValueError(f"it holds {array.dtype} of shape {array.shape}, not a row for each point")
     check_size(path, array.size // array.shape[-1])
     xyz = compact(np.array(array[..., :3]).reshape(-1, 3))

@@ -11,8 +11,11 @@ from gbnet_ros.result import Detection, Result, Vector
 _ARROW, _CUBE, _TEXT = 0, 1, 9
 _ADD, _DELETE_ALL = 0, 3
 _WHITE = (255, 255, 255)
-_MIN_ARROW_M_S = 0.5
-_ARROW_S = 0.5
+_MIN_ARROW_M_S = 0.5  # Slower arrows would show the tracker's jitter.
+_ARROW_S = 0.5  # An arrow ends where the object will be after this time.
+# Chosen by eye: text shrinks faster than objects do indoors, where they stand closer together.
+_STREET_TEXT_M, _TEXT_SHRINK = 0.7, 1.4
+_BOX_ALPHA, _SCENERY_ALPHA = 0.4, 0.07  # Points must show through.
 _ORIGIN, _UPRIGHT = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 1.0)
 _ID_TYPE_ACTION = struct.Struct("<3i")
 _POSE_SCALE = struct.Struct("<10d")
@@ -28,7 +31,7 @@ def markers(result: Result) -> bytes:
     message, header, up = cdr.Message(), cdr.header(result.cloud), result.level.up.tolist()
     message += _NONE  # The count, known at the end.
     total, scale = 0, result.legend.scale
-    text_m = 0.7 / scale**1.4
+    text_m = _STREET_TEXT_M / scale**_TEXT_SHRINK
 
     def add(
         space: str,
@@ -60,12 +63,12 @@ def markers(result: Result) -> bytes:
     add("", Detection(0, "", 0, _ORIGIN, _ORIGIN, _UPRIGHT, None), _CUBE, _ORIGIN, (1, 1, 1), 0)
     for found in result.objects:
         if found.name not in result.legend.salient:
-            add("scenery", found, _CUBE, found.center, found.size, 0.07)
+            add("scenery", found, _CUBE, found.center, found.size, _SCENERY_ALPHA)
             continue
         x, y, z = (
             c + u * (found.size[2] / 2 + text_m) for c, u in zip(found.center, up, strict=True)
         )
-        add("boxes", found, _CUBE, found.center, found.size, 0.4)
+        add("boxes", found, _CUBE, found.center, found.size, _BOX_ALPHA)
         # RViz draws a space far too wide, so the id gets a line of its own.
         add("names", found, _TEXT, (x, y, z), (text_m,) * 3, 1, text=f"{found.name}\n#{found.id}")
         if found.velocity and math.hypot(*found.velocity) >= _MIN_ARROW_M_S / scale:

@@ -27,6 +27,15 @@ _EDGES = (
     + [(4 + i, 4 + (i + 1) % 4) for i in range(4)]
     + [(i, i + 4) for i in range(4)]
 )
+# The framing was chosen by eye. Distances are in units of the half-width of what is shown.
+_POINT_OUTLIERS, _BOX_OUTLIERS, _INDOOR_OUTLIERS = 0.03, 0.08, 0.005  # left out at each side
+_HALF_SPAN = 0.58  # a half, and a margin
+_EYE_BACK, _EYE_UP = 0.95, 0.5
+_PITCH_RAD, _INDOOR_PITCH_RAD = 0.56, 0.45
+_FOCAL_PX = 0.95 * _PANEL[1]
+_INDOOR_FILL = 0.84  # of a panel
+_NAME_PX = (95, 18)  # A name is left out if another lies this near.
+_LEGEND_ENTRIES = 12  # as many as fit in one row
 #: Levelled points [N, 3] to pixel column, pixel row and depth.
 _Camera = Callable[[Floats], Floats]
 
@@ -63,11 +72,11 @@ def draw_preview(result: Result, title: str, path: Path) -> None:
     counts = Counter(found.name for found in result.objects)
     summary = f"{title[-70:]}   {len(result.cloud.xyz):,} points   {len(result.objects)} objects"
     figure.text(0.01, 1 - 26 / height, summary, color=_INK, size=14, parse_math=False)
-    painted = (result.legend.labels[label] for label in np.unique(result.labels[shown]))
+    point_labels = (result.legend.labels[label] for label in np.unique(result.labels[shown]))
     entries = [
         *((name, f"{name} {n}") for name, n in counts.most_common()),
-        *((name, name) for name in painted if name not in counts),
-    ][:12]
+        *((name, name) for name in point_labels if name not in counts),
+    ][:_LEGEND_ENTRIES]
     dots = [
         Line2D([], [], marker="o", linestyle="", color=_hex(colour(name))) for name, _ in entries
     ]
@@ -76,7 +85,7 @@ def draw_preview(result: Result, title: str, path: Path) -> None:
         [text for _, text in entries],
         loc="upper left",
         bbox_to_anchor=(0, 1 - 32 / height),
-        ncol=12,
+        ncol=_LEGEND_ENTRIES,
         frameon=False,
         labelcolor=_INK,
         fontsize=11,
@@ -93,11 +102,12 @@ def _cameras(points: Floats, boxes: Floats) -> tuple[list[_Camera], float]:
     """Frame most of the points and named objects; return both views and a scale bar's length."""
     spans = [
         np.quantile(xy, (q, 1 - q), axis=0)
-        for xy, q in ((points[:, :2], 0.03), (boxes[:, :2], 0.08))
+        for xy, q in ((points[:, :2], _POINT_OUTLIERS), (boxes[:, :2], _BOX_OUTLIERS))
         if len(xy)
     ]
     marks = np.vstack([np.zeros((1, 2)), *spans])
-    middle, reach = (marks.min(0) + marks.max(0)) / 2, max(0.58 * np.ptp(marks, axis=0).max(), 0.2)
+    middle = (marks.min(0) + marks.max(0)) / 2
+    reach = max(_HALF_SPAN * np.ptp(marks, axis=0).max(), 0.2)
     # A sensor that faces one way is looked along; one that sees all round, along its x axis.
     heading = np.arctan2(middle[1], middle[0]) if np.hypot(*middle) > 0.5 * reach else 0.0
     centre_px = np.divide(_PANEL, 2)
@@ -108,8 +118,9 @@ def _cameras(points: Floats, boxes: Floats) -> tuple[list[_Camera], float]:
 
     def from_behind(xyz: Floats) -> Floats:
         ahead, left = turn(xyz[:, :2] - middle, -heading).T
-        depth, up = turn(np.column_stack([ahead + 0.95 * reach, xyz[:, 2] - 0.5 * reach]), 0.56).T
-        scale = 0.95 * _PANEL[1] / np.where(depth > 0.05 * reach, depth, np.nan)
+        from_eye = np.column_stack([ahead + _EYE_BACK * reach, xyz[:, 2] - _EYE_UP * reach])
+        depth, up = turn(from_eye, _PITCH_RAD).T
+        scale = _FOCAL_PX / np.where(depth > 0.05 * reach, depth, np.nan)
         return np.column_stack(
             [centre_px[0] - left * scale, 0.85 * centre_px[1] - up * scale, depth]
         )
@@ -128,14 +139,14 @@ def _indoor_cameras(points: Floats, boxes: Floats) -> list[_Camera]:
 
     def from_behind(xyz: Floats) -> Floats:
         ahead, left = turn(xyz[:, :2] - middle[:2], -heading).T
-        depth, up = turn(np.column_stack([ahead, xyz[:, 2]]), 0.45).T
+        depth, up = turn(np.column_stack([ahead, xyz[:, 2]]), _INDOOR_PITCH_RAD).T
         depth = np.maximum(depth + 4 * reach, 0.1 * reach)
         return np.column_stack([-left / depth, -up / depth, depth])
 
     def fitted(camera: _Camera) -> _Camera:
-        bulk = np.quantile(camera(points), (0.005, 0.995), axis=0)
+        bulk = np.quantile(camera(points), (_INDOOR_OUTLIERS, 1 - _INDOOR_OUTLIERS), axis=0)
         marks = np.vstack([bulk, camera(corners(boxes).reshape(-1, 3))])[:, :2]
-        zoom = 0.84 * (_PANEL / np.ptp(marks, axis=0).clip(0.1)).min()
+        zoom = _INDOOR_FILL * (_PANEL / np.ptp(marks, axis=0).clip(0.1)).min()
         shift = np.divide(_PANEL, 2) - zoom * (marks.min(0) + marks.max(0)) / 2
         return lambda xyz: camera(xyz) * (zoom, zoom, 1) + (*shift, 0)
 
@@ -143,7 +154,7 @@ def _indoor_cameras(points: Floats, boxes: Floats) -> list[_Camera]:
 
 
 def _splat(pixels: Floats, colours: Ints) -> Ints:
-    """Paint points two pixels wide, the nearest last."""
+    """Draw points two pixels wide, the nearest last."""
     image = np.full((_PANEL[1], _PANEL[0], 3), _BACKGROUND, np.uint8)
     inside = np.flatnonzero(
         ((pixels[:, :2] >= 0) & (pixels[:, :2] < np.subtract(_PANEL, 1))).all(1)
@@ -170,7 +181,7 @@ def _draw_boxes(
         if (
             with_names
             and np.isfinite(x)
-            and all(abs(x - u) > 95 or abs(y - v) > 18 for u, v in written)
+            and all(abs(x - u) > _NAME_PX[0] or abs(y - v) > _NAME_PX[1] for u, v in written)
         ):
             written.append((x, y))
             plate = {

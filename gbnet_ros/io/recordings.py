@@ -13,6 +13,7 @@ from gbnet_ros.io import bags, files, pointcloud2
 from gbnet_ros.io.salvage import Record
 from gbnet_ros.io.types import CLOUD, TF
 
+_DEFAULT_RATE_HZ = 10  # Files have no stamps, and most LiDARs turn at this rate.
 LIVOX_ADVICE = "has Livox CustomMsg: set `xfer_format: 0` in the Livox driver to get PointCloud2"
 
 
@@ -92,7 +93,7 @@ class CloudFiles:
 
     def __init__(self, paths: list[Path], rate_hz: float | None) -> None:
         self._paths = sorted(paths, key=bags.natural)
-        self._period_ns = round(1e9 / (rate_hz or 10))
+        self._period_ns = round(1e9 / (rate_hz or _DEFAULT_RATE_HZ))
         self.count, self.is_sequence = len(paths), rate_hz is not None
 
     def events(self, offset_s: float = 0.0) -> Iterator[Frame]:

@@ -14,7 +14,8 @@ from gbnet_ros.arrays import Floats
 from gbnet_ros.cloud import check_size
 from gbnet_ros.errors import InputError
 
-_MAX_HEADER_LINES, _MAX_LINE_CHARS, _BLOCK_CHARS = 64, 2**16, 2**22
+_MAX_HEADER_LINES = 64  # the documented limit
+_MAX_LINE_CHARS, _BLOCK_CHARS = 2**16, 2**22  # These bound the text that is in memory.
 #: In order of precedence. None is any white space. Commas come last, since they may be decimal.
 _SEPARATORS = (";", "|", "\t", None, ",")
 _NUMBER = re.compile(r"[-+]?([\d.,]*\d\.?|nan|inf)(e[-+]?\d+)?", re.IGNORECASE)

@@ -20,6 +20,8 @@ FORMAT_VERSION = 1
 MAX_POINTS = 2048
 _KEY = "gbnet_example"
 _SIDE_PX, _CAPTION_PX = 128, 16
+_HALF_FILL = 0.44  # of a panel, which leaves a margin
+_SPARSE_POINTS = 150  # Fewer are drawn larger, to stay visible.
 
 
 class Example(Section):
@@ -48,9 +50,9 @@ class Example(Section):
         middle = (points.min(0) + points.max(0))[:3] / 2
         ahead, left = turn(points[:, :2] - middle[:2], -np.arctan2(middle[1], middle[0])).T
         up = points[:, 2] - middle[2]
-        zoom = 0.44 * _SIDE_PX / max(np.abs([ahead, left, up]).max(), 1e-3)
+        zoom = _HALF_FILL * _SIDE_PX / max(np.abs([ahead, left, up]).max(), 1e-3)
         image = Image.new("RGB", (2 * _SIDE_PX, _SIDE_PX + _CAPTION_PX), (16, 19, 26))
-        pen, radius = ImageDraw.Draw(image), 1 + (len(points) < 150)
+        pen, radius = ImageDraw.Draw(image), 1 + (len(points) < _SPARSE_POINTS)
         for panel, (rise, nearness) in enumerate(((up, -ahead), (ahead, up))):
             order = np.argsort(nearness)
             xs, ys = (

@@ -21,9 +21,11 @@ from gbnet_ros.labelling.example import MAX_POINTS, Example, pack
 from gbnet_ros.result import UNKNOWN, Result
 
 INDEX = "examples.jsonl"
-_MAX_LENGTH_M = 20.0
-_MARGIN_M = 0.15
-_ENDED_AFTER_FRAMES = 40
+_MAX_LENGTH_M = 20.0  # longer than an articulated bus: a wall or a hedge, not worth sorting
+_MARGIN_M = 0.15  # Labelled boxes are tight, and range noise puts points just outside them.
+_MIN_SHARE_IN_BOX = 0.6  # With less in a true box, a cluster is mostly something else.
+_ENDED_AFTER_FRAMES = 40  # 4 s at 10 Hz, so that an occluded object keeps one set of views
+_MAX_FOLDER_NAME = 60  # characters, of up to 4 bytes each, within a file system's 255
 
 
 @dataclass
@@ -31,8 +33,8 @@ class _Track:
     key: str
     views: list[Example] = field(default_factory=list)
     names: Counter[str] = field(default_factory=Counter)
-    guesses: Counter[str] = field(default_factory=Counter)
-    seen: int = 0
+    predictions: Counter[str] = field(default_factory=Counter)
+    frames: int = 0
     stride: int = 1
     last_frame: int = 0
 
@@ -57,7 +59,7 @@ class Extractor:
         # The network sees clusters, so an object of several is shown by its largest.
         order = np.argsort(clusters.counts)
         largest = dict(zip(result.cluster_ids[order].tolist(), order.tolist(), strict=True))
-        known = _Known(truth, result) if truth else None
+        true_classes = _TrueClasses(truth, result) if truth else None
         self._frame += 1
         for found in result.objects:
             c = largest[found.id]
@@ -69,9 +71,10 @@ class Extractor:
             track = self._tracks.setdefault(found.id, _Track(key))
             span = slice(*clusters.starts[c : c + 2])
             points = clusters.points[span]
-            track.names[known.name(points, found.name, scale) if known else found.name] += 1
-            track.guesses[found.name] += 1
-            if track.seen % track.stride == 0:
+            name = true_classes.name(points, found.name, scale) if true_classes else found.name
+            track.names[name] += 1
+            track.predictions[found.name] += 1
+            if track.frames % track.stride == 0:
                 kept = thin(points, MAX_POINTS)
                 track.views.append(
                     Example(
@@ -89,7 +92,7 @@ class Extractor:
                 )
             if len(track.views) > 2 * self._views:  # Stay evenly spread, in bounded memory.
                 track.views, track.stride = track.views[::2], 2 * track.stride
-            track.seen, track.last_frame = track.seen + 1, self._frame
+            track.frames, track.last_frame = track.frames + 1, self._frame
         for number in [
             n for n, t in self._tracks.items() if t.last_frame < self._frame - _ENDED_AFTER_FRAMES
         ]:
@@ -101,7 +104,7 @@ class Extractor:
 
     def _write(self, track: _Track) -> None:
         name, guess = (
-            _folder_name(own.most_common(1)[0][0]) for own in (track.names, track.guesses)
+            _folder_name(own.most_common(1)[0][0]) for own in (track.names, track.predictions)
         )
         slots = np.unique(np.linspace(0, len(track.views) - 1, self._views).round().astype(int))
         # By height first, so that a file manager shows like beside like.
@@ -122,7 +125,7 @@ class Extractor:
         self.counts[name] += len(slots)
 
 
-class _Known:
+class _TrueClasses:
     """Names an object by the true box that holds it."""
 
     def __init__(self, truth: Truth, result: Result) -> None:
@@ -132,10 +135,11 @@ class _Known:
     def name(self, points: Floats, guess: str, scale: float) -> str:
         near = np.flatnonzero(contains(self._boxes, points.mean(0)[None], _MARGIN_M / scale))
         shares = contains(self._boxes[near], points, _MARGIN_M / scale).mean(1)
-        name = self._names[near[shares.argmax()]] if shares.max(initial=0) > 0.6 else guess
+        is_inside = shares.max(initial=0) > _MIN_SHARE_IN_BOX
+        name = self._names[near[shares.argmax()]] if is_inside else guess
         return guess if name == UNLABELLED else name
 
 
 def _folder_name(name: str) -> str:
     """A class's name comes from a bag or a bundle, and must stay one folder within ours."""
-    return re.sub(r"[^\w-]+", "_", name)[:60].strip("_") or UNKNOWN
+    return re.sub(r"[^\w-]+", "_", name)[:_MAX_FOLDER_NAME].strip("_") or UNKNOWN
