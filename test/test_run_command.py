@@ -8,6 +8,8 @@ from helpers import gbnet, packed_cloud, refusal, run_lines, write_bag
 from matplotlib.image import imread
 from rosbags.highlevel import AnyReader
 
+from gbnet_ros.cli.bench import bench
+from gbnet_ros.cli.extract import extract
 from gbnet_ros.cli.run import run
 from gbnet_ros.cloud import Cloud
 from gbnet_ros.errors import InputError, OutputError
@@ -152,6 +154,22 @@ def test_blind_clouds_are_written_and_fail_the_run(scan, tmp_path):
     lines = lines_of(tmp_path / "out")
     assert ["error" in line for line in lines] == [False, True, True, True, True]
     assert lines[1]["error"] in str(error.value)
+
+
+def test_bench_spares_a_users_file_of_its_name(tmp_path):
+    (tmp_path / "bench.json").write_text('{"mine": 1}')
+    with pytest.raises(OutputError, match="gbnet did not write it"):
+        bench(out=tmp_path, overwrite=True)
+
+
+def test_extract_fills_a_folder_that_a_killed_run_left_and_then_refuses_it(scan_file, tmp_path):
+    (tmp_path / ".gbnet-partial-killed").mkdir()
+    (tmp_path / ".gbnet-partial-killed/lock").touch()
+    extract(scan_file, tmp_path)
+    assert list(tmp_path.glob("car/*.png"))
+    assert not list(tmp_path.glob(".*"))
+    with pytest.raises(OutputError, match="is not empty"):
+        extract(scan_file, tmp_path)
 
 
 def test_files_are_independent_and_a_bad_one_spares_the_rest(scan_file, tmp_path):
