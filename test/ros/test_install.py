@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -84,6 +85,7 @@ def test_ros2_launch_replays_a_bag_with_sim_time_and_opens_rviz(
     rig.until(lambda: len(rig.heard["detections"]) > 8 and "-f simulated_lidar" in launch.log)
     assert rig.heard["detections"][0].header.stamp.nanosec == 0
     assert rig.call(GetParameters, "get_parameters", names=["use_sim_time"]).values[0].bool_value
+    assert "no clouds" not in launch.log
     assert launch.stop() == 0
     assert "Traceback" not in launch.log
 
@@ -126,6 +128,16 @@ def test_rviz_stands_an_optical_frame_upright_and_moves_in(rig, stand_in_rviz):
     )
     assert "Distance: 1." in viewer.log
     assert viewer.stop() == 0
+
+
+def test_the_rviz_layout_says_that_both_docks_are_shown():
+    window = yaml.safe_load((ROOT / "config/gbnet.rviz").read_text())["Window Geometry"]
+    assert (window["Hide Left Dock"], window["Hide Right Dock"]) == (False, False)
+
+
+def test_rosdep_brings_the_plugin_that_plays_our_bags():
+    needed = ElementTree.parse(ROOT / "package.xml").findall("exec_depend")
+    assert "rosbag2_storage_mcap" in [key.text for key in needed]
 
 
 def test_the_rviz_layout_uses_stock_displays_on_our_topics():
