@@ -11,9 +11,12 @@ from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 from gbnet_ros.result import Result
 from gbnet_ros.ros.intake import LOSS_ADVICE
 
-_WINDOW_S = 3.0
-_SILENCE_S = 3.0
-_EVENTS = ("received", "processed", "dropped", "lost", "refused")
+_WINDOW_S = 3.0  # Rates and problems cover three reports, so that none slips between two.
+_SILENCE_S = 3.0  # Three periods of the slowest sensors, at 1 Hz.
+_TOLERATED_LOSS = 0.1  # Tracks bridge a missing cloud in ten.
+_MAX_EVENTS = 20_000  # A window's worth at over 2 kHz.
+_TIMED_FRAMES = 30  # A window's worth at 10 Hz.
+_EVENTS = ("received", "processed", "dropped", "lost", "refused", "blind")
 
 
 class Health:
@@ -23,11 +26,11 @@ class Health:
         self._lock = threading.Lock()
         self._started = self._heard = time.monotonic()
         self._totals: Counter[str] = Counter(dict.fromkeys(_EVENTS, 0))
-        self._recent: deque[tuple[float, str, int]] = deque(maxlen=20_000)
-        self._timings: deque[dict[str, float]] = deque(maxlen=30)
+        self._recent: deque[tuple[float, str, int]] = deque(maxlen=_MAX_EVENTS)
+        self._timings: deque[dict[str, float]] = deque(maxlen=_TIMED_FRAMES)
         self._latest: dict[str, object] = {}
         self._warnings: tuple[str, ...] = ()
-        self._refusal = ""
+        self._errors: dict[str, str] = {}  # The last reason for each kind of event.
 
     def count(self, event: str, number: int = 1) -> None:
         with self._lock:
@@ -36,14 +39,19 @@ class Health:
             if event == "received":
                 self._heard = time.monotonic()
 
+    def excuse_silence(self) -> None:
+        """No cloud is due yet: count the silence from now."""
+        self._heard = time.monotonic()
+
     def processed(self, result: Result, publish_ms: float) -> None:
+        if result.error:
+            self._errors["blind"] = result.error
+            self.count("blind")
         self.count("processed")
         with self._lock:
             self._totals.update(result.skipped)
             self._timings.append(result.timing_ms | {"publish": publish_ms})
-            self._warnings = (
-                result.warnings if len(result.cloud.xyz) else ("the last cloud was empty",)
-            )
+            self._warnings = result.warnings
             self._latest = {
                 "frame_id": result.cloud.frame_id,
                 "points": len(result.cloud.xyz),
@@ -52,7 +60,7 @@ class Health:
             }
 
     def refused(self, reason: str) -> None:
-        self._refusal = reason
+        self._errors["refused"] = reason
         self.count("refused")
 
     def status(self, facts: dict[str, str], explain_silence: Callable[[], str]) -> DiagnosticStatus:
@@ -75,17 +83,17 @@ class Health:
         level, problems = DiagnosticStatus.WARN, list(self._warnings if recent["processed"] else ())
         if now - self._heard > _SILENCE_S:
             problems.append(explain_silence())
-        if recent["lost"] > 0.1 * recent["received"]:
+        if recent["lost"] > _TOLERATED_LOSS * recent["received"]:
             advice = (
                 LOSS_ADVICE if facts["reliability"] == "best_effort" else "lower their rate or size"
             )
             problems.append(f"clouds are being lost in transport: {advice}")
-        if recent["dropped"] > 0.1 * recent["received"]:
+        if recent["dropped"] > _TOLERATED_LOSS * recent["received"]:
             problems.append(
                 "clouds come faster than they are processed: the newest is taken each time"
             )
-        if recent["refused"]:
-            level, problems = DiagnosticStatus.ERROR, [self._refusal, *problems]
+        if errors := [self._errors[event] for event in ("refused", "blind") if recent[event]]:
+            level, problems = DiagnosticStatus.ERROR, errors + problems
         return DiagnosticStatus(
             level=level if problems else DiagnosticStatus.OK,
             message="; ".join(problems)

@@ -21,7 +21,7 @@ def main() -> None:
             "docs/install.md"
         )
     try:
-        serve()
+        sys.exit(serve())
     except GbnetError as error:
         sys.exit(f"gbnet_node: {error}")
 

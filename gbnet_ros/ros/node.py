@@ -3,6 +3,9 @@
 import gc
 import logging
 import time
+import traceback
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
@@ -19,79 +22,127 @@ from gbnet_ros.ros.parameters import Parameters
 from gbnet_ros.ros.process import latched, message_class, ros_process
 from gbnet_ros.ros.session import Session
 
-_REPEAT_S = 30.0
-_QUEUE = 5
-_SUCCESS = TransitionCallbackReturn.SUCCESS
+_REPORT_PERIOD_S = 1.0  # diagnostic_updater's default
+_LOG_REPEAT_S = 30.0  # A lasting problem is logged again this often.
+_GIST_CHARACTERS = 12  # Messages that begin alike differ only in their counts and names.
+_QUEUE = 5  # Half a second of a 10 Hz sensor, for a subscriber that stalls.
+_SIGNAL_POLL_S = 0.2  # The longest that Ctrl-C waits.
+#: Odometry comes at 20 Hz or faster, so a transform that is later than this is not coming.
+_TRANSFORM_WAIT_S = 0.05
+
+
+def _transition(step: Callable[["GbnetNode"], None]) -> Callable[..., TransitionCallbackReturn]:
+    """Make a lifecycle callback that reports its exceptions, which rclpy would swallow.
+
+    A refusal leaves the state as it was. Any other exception leads to `on_error`.
+    """
+
+    @wraps(step)
+    def callback(node: "GbnetNode", state: LifecycleState) -> TransitionCallbackReturn:
+        name = step.__name__.removeprefix("on_")
+        try:
+            step(node)
+        except GbnetError as error:
+            node.fail(f"cannot {name}: {error}")
+            return TransitionCallbackReturn.FAILURE
+        except Exception as error:
+            node.get_logger().error(traceback.format_exc())
+            node.fail(f"cannot {name} ({type(error).__name__}: {error}): please report the log")
+            return TransitionCallbackReturn.ERROR
+        node.failure = ""
+        return TransitionCallbackReturn.SUCCESS
+
+    return callback
 
 
 class GbnetNode(LifecycleNode):  # type: ignore[misc]
     """Configuring loads and warms up the models. Only an active node subscribes."""
 
-    def __init__(self) -> None:
-        super().__init__("gbnet")
+    def __init__(self, **options: Any) -> None:
+        super().__init__("gbnet", **options)
         self._pipeline: Pipeline | None = None
         self._session: Session | None = None
         self._outputs: dict[str, Any] = {}
         self._logged: dict[str, float] = {}
-        self.failure: GbnetError | None = None
+        self.failure = ""  # Why the last transition failed.
         self.settings = Parameters(self, self._apply)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", _QUEUE)
         # Sim time stands still while a bag is paused, which is when a report is wanted.
-        self.create_timer(1.0, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self.create_timer(
+            _REPORT_PERIOD_S, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME)
+        )
 
-    def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
-        try:
-            message_class(TF)
-            topics = {
-                name: (message_class(output.kind), _QUEUE)
-                for name, output in messages.OUTPUTS.items()
-            }
-            topics |= dict.fromkeys(messages.LATCHED, (message_class(LABEL_INFO), latched()))
-            self._pipeline = Pipeline(self.settings.config, transform_wait_s=0.05)
-        except GbnetError as error:
-            self.failure = error
-            return TransitionCallbackReturn.FAILURE
-        self.failure = None
-        gc.freeze()  # A full collection of all that is loaded by now would stall a frame.
-        self._outputs = {
-            name: self.create_publisher(kind, f"~/{name}", qos)
-            for name, (kind, qos) in topics.items()
+    @_transition
+    def on_configure(self) -> None:
+        message_class(TF)
+        topics = {
+            name: (message_class(output.kind), _QUEUE) for name, output in messages.OUTPUTS.items()
         }
+        topics |= dict.fromkeys(messages.LATCHED, (message_class(LABEL_INFO), latched()))
+        self._pipeline = Pipeline(self.settings.config, transform_wait_s=_TRANSFORM_WAIT_S)
+        # A full collection of all that is loaded by now would stall a frame. Garbage that is
+        # frozen stays for good, so it goes first.
+        gc.collect()
+        gc.freeze()
+        for name, (kind, qos) in topics.items():
+            self._outputs[name] = self.create_publisher(kind, f"~/{name}", qos)
         self.get_logger().info(self._pipeline.backend_report)
-        return _SUCCESS
 
-    def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+    @_transition
+    def on_activate(self) -> None:
         assert self._pipeline is not None
         self._session = Session(self, self._pipeline, self._outputs)
         self.get_logger().info(f"ready for clouds on {self.resolve_topic_name('points')}")
-        return _SUCCESS
 
-    def on_deactivate(self, state: LifecycleState | None) -> TransitionCallbackReturn:
-        if self._session:
-            self._session.close()
-        self._session = None
-        return _SUCCESS
+    @_transition
+    def on_deactivate(self) -> None:
+        self._close_session()
 
-    def on_cleanup(self, state: LifecycleState | None) -> TransitionCallbackReturn:
-        self.on_deactivate(state)
-        for publisher in self._outputs.values():
-            self.destroy_publisher(publisher)
-        self._pipeline, self._outputs = None, {}
+    @_transition
+    def on_cleanup(self) -> None:
+        self.release()
+
+    @_transition
+    def on_shutdown(self) -> None:
+        self.release()
+
+    def on_error(self, state: LifecycleState) -> TransitionCallbackReturn:
+        """Return to `unconfigured`, from where a manager can try again."""
+        try:
+            self.release()
+        except Exception:
+            self.get_logger().error(traceback.format_exc())
+            return TransitionCallbackReturn.FAILURE
+        return TransitionCallbackReturn.SUCCESS
+
+    def fail(self, reason: str) -> None:
+        """Log and publish why a transition failed. It is reported until one succeeds."""
+        self.failure = reason
+        self._logged.clear()
+        self._report()
+
+    def release(self) -> None:
+        """Give up the subscriptions, the publishers and the models."""
+        self._close_session()
+        while self._outputs:
+            self.destroy_publisher(self._outputs.popitem()[1])
+        self._pipeline = None
         gc.unfreeze()
-        return _SUCCESS
 
-    def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
-        return self.on_cleanup(state)
+    def _close_session(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            session.close()
 
     def _apply(self, config: Config) -> None:
         if self._pipeline:
             self._pipeline.configure(config)
 
     def _report(self) -> None:
-        if self._session:
+        if self.failure:
+            status = DiagnosticStatus(level=DiagnosticStatus.ERROR, message=self.failure)
+        elif self._session:
             status = self._session.status()
-        elif self.failure:
-            status = DiagnosticStatus(level=DiagnosticStatus.ERROR, message=str(self.failure))
         else:
             status = DiagnosticStatus(level=DiagnosticStatus.OK, message="not active")
         status.name, status.hardware_id = self.get_fully_qualified_name(), "gbnet_ros"
@@ -99,11 +150,14 @@ class GbnetNode(LifecycleNode):  # type: ignore[misc]
         report.header.stamp = self.get_clock().now().to_msg()
         self._diagnostics.publish(report)
 
-        now, gist = time.monotonic(), status.message[:12]
-        self._logged = {known: at for known, at in self._logged.items() if now - at < _REPEAT_S}
+        now, gist = time.monotonic(), status.message[:_GIST_CHARACTERS]
+        self._logged = {known: at for known, at in self._logged.items() if now - at < _LOG_REPEAT_S}
         if status.level != DiagnosticStatus.OK and gist not in self._logged:
             self._logged[gist] = now
-            self.get_logger().warning(status.message)
+            if status.level == DiagnosticStatus.ERROR:
+                self.get_logger().error(status.message)
+            else:
+                self.get_logger().warning(status.message)
 
 
 class _RosLog(logging.Handler):
@@ -117,8 +171,8 @@ class _RosLog(logging.Handler):
         self._logger.warning(record.getMessage())
 
 
-def serve() -> None:
-    """Run the node until Ctrl-C or SIGTERM."""
+def serve() -> int:
+    """Run the node until Ctrl-C or SIGTERM, and return the exit status."""
     with ros_process() as stop:
         node = GbnetNode()
         logging.getLogger("gbnet_ros").addHandler(_RosLog(node))
@@ -126,13 +180,13 @@ def serve() -> None:
         executor.add_node(node)
         try:
             if node.settings.autostart:
-                node.trigger_configure()
-                if node.failure:
-                    raise node.failure
-                node.trigger_activate()
+                for trigger in (node.trigger_configure, node.trigger_activate):
+                    if trigger() != TransitionCallbackReturn.SUCCESS:
+                        return 1
             while not stop.is_set():
-                executor.spin_once(0.2)
+                executor.spin_once(_SIGNAL_POLL_S)
+            return 0
         finally:
-            node.on_cleanup(None)
+            node.release()
             executor.shutdown()
             node.destroy_node()

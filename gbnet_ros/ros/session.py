@@ -2,6 +2,8 @@
 
 import time
 import traceback
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,7 +20,11 @@ from gbnet_ros.ros.intake import Intake
 from gbnet_ros.ros.process import latched, message_class
 from gbnet_ros.ros.worker import NewestFirst
 
-_MATCH_PERIOD_S = 0.1
+_WATCH_PERIOD_S = 0.1  # A new publisher is matched within one scan of a 10 Hz sensor.
+_TF_DEPTH = 100  # as in tf2_ros's listener
+_LOG_THROTTLE_S = 30
+#: How long a player may take to open its bag, find the node and start /clock.
+_REPLAY_START_S = 30.0
 
 
 class Session:
@@ -28,21 +34,26 @@ class Session:
         self._node, self._pipeline, self._publishers = node, pipeline, publishers
         self._health = Health()
         self._frame_id: str | None = None
+        self._started = time.monotonic()
         pipeline.reset()
         self._publish_legends(msg.Header(time_of(0), ""))
-        self._transforms = [
-            node.create_subscription(
-                message_class(TF), topic, partial(self._on_transforms, static), qos, raw=True
-            )
-            for topic, static, qos in (("/tf", False, 100), ("/tf_static", True, latched(100)))
-        ]
-        self._worker = NewestFirst(self._answer)
-        self._intake = Intake(node, self._on_cloud, partial(self._health.count, "lost"))
-        self._timer = node.create_timer(
-            _MATCH_PERIOD_S,
-            self._intake.match_publishers,
-            clock=Clock(clock_type=ClockType.STEADY_TIME),
-        )
+        with ExitStack() as undo:
+            for topic, static, qos in (
+                ("/tf", False, _TF_DEPTH),
+                ("/tf_static", True, latched(_TF_DEPTH)),
+            ):
+                subscription = node.create_subscription(
+                    message_class(TF), topic, partial(self._on_transforms, static), qos, raw=True
+                )
+                undo.callback(node.destroy_subscription, subscription)
+            self._worker = NewestFirst(self._answer)
+            undo.callback(self._worker.close)
+            self._intake = Intake(node, self._on_cloud, partial(self._health.count, "lost"))
+            undo.callback(self._intake.close)
+            steady = Clock(clock_type=ClockType.STEADY_TIME)
+            timer = node.create_timer(_WATCH_PERIOD_S, self._watch, clock=steady)
+            undo.callback(node.destroy_timer, timer)
+            self._undo = undo.pop_all()
 
     def status(self) -> DiagnosticStatus:
         facts = {
@@ -53,27 +64,38 @@ class Session:
         return self._health.status(facts, self._intake.explain_silence)
 
     def close(self) -> None:
-        self._node.destroy_timer(self._timer)
-        self._intake.close()
-        self._worker.close()
-        for subscription in self._transforms:
-            self._node.destroy_subscription(subscription)
+        self._undo.close()
+        # The executor may hold on to this session's callbacks. The models must not stay with them.
+        del self._pipeline
+
+    def _sim_time_ns(self) -> int | None:
+        """Return sim time, which is 0 until /clock starts, or None if the node does not use it."""
+        clock = self._node.get_clock()
+        return int(clock.now().nanoseconds) if clock.ros_time_is_active else None
+
+    def _watch(self) -> None:
+        self._intake.match_publishers()
+        if self._sim_time_ns() == 0 and time.monotonic() - self._started < _REPLAY_START_S:
+            self._health.excuse_silence()
 
     def _on_cloud(self, raw: bytes) -> None:
         self._health.count("received")
-        if self._worker.offer(raw):
+        # A replay may run at any speed, and the system's clock may be set while a sensor runs.
+        if self._worker.offer((raw, self._sim_time_ns() or time.monotonic_ns())):
             self._health.count("dropped")
 
     def _on_transforms(self, static: bool, raw: bytes) -> None:
         try:
             self._pipeline.transforms.add(deserialise(raw, TF), static=static)
         except InputError as error:
-            self._node.get_logger().warning(str(error), throttle_duration_sec=30)
+            self._node.get_logger().warning(str(error), throttle_duration_sec=_LOG_THROTTLE_S)
 
-    def _answer(self, raw: bytes) -> None:
+    def _answer(self, arrival: tuple[bytes, int]) -> None:
+        raw, arrival_ns = arrival
         try:
             started = time.perf_counter()
-            result = self._pipeline.process(pointcloud2.decode(deserialise(raw, CLOUD), started))
+            cloud = pointcloud2.decode(deserialise(raw, CLOUD), started)
+            result = self._pipeline.process(replace(cloud, arrival_ns=arrival_ns))
             started = time.perf_counter()
             for name, output in messages.OUTPUTS.items():
                 if self._publishers[name].get_subscription_count():
@@ -85,7 +107,9 @@ class Session:
         except GbnetError as error:
             self._health.refused(str(error))
         except Exception as error:  # No message may end the node.
-            self._node.get_logger().error(traceback.format_exc(), throttle_duration_sec=30)
+            self._node.get_logger().error(
+                traceback.format_exc(), throttle_duration_sec=_LOG_THROTTLE_S
+            )
             self._health.refused(
                 f"a fault in gbnet_ros ({type(error).__name__}): please report the log"
             )

@@ -51,8 +51,8 @@ class Rig:
     def __init__(self):
         self.namespace = f"/rig{next(_NUMBERS)}"
         self.peer = rclpy.create_node("peer", namespace=self.namespace)
-        self._executor = SingleThreadedExecutor()
-        self._executor.add_node(self.peer)
+        self.executor = SingleThreadedExecutor()
+        self.executor.add_node(self.peer)
         self.heard = defaultdict(list)
         self.processes = []
         self._stamps = itertools.count(10**9, 10**8)
@@ -137,7 +137,7 @@ class Rig:
         deadline = time.monotonic() + PATIENCE_S
         while not condition():
             assert time.monotonic() < deadline, "\n".join(process.log for process in self.processes)
-            self._executor.spin_once(0.02)
+            self.executor.spin_once(0.02)
 
     def pause(self, seconds):
         deadline = time.monotonic() + seconds
@@ -146,7 +146,7 @@ class Rig:
     def close(self):
         for process in self.processes:
             process.stop()
-        self._executor.shutdown()
+        self.executor.shutdown()
         self.peer.destroy_node()
 
     def _on_diagnostics(self, report):
