@@ -1,5 +1,7 @@
 # Every target sets up what it needs in .venv. A sourced ROS 2 is used; with none, ROS comes from wheels.
 PYTHON ?= python3
+# gpu-cu12 for an NVIDIA driver older than 580.
+GPU_EXTRA ?= gpu
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 DRIVE := out/simulated_drive
@@ -29,7 +31,7 @@ bench: .venv/.ros
 
 gpu-check: .venv/.runtime
 	@nvidia-smi -L || { echo "make gpu-check needs an NVIDIA GPU and its driver"; exit 1; }
-	$(PIP) -e '.[train,gpu]'
+	$(PIP) -e '.[train,$(GPU_EXTRA)]'
 	$(BIN)/python benchmarks/gpu_check.py
 
 $(DRIVE): | .venv/.runtime

@@ -69,7 +69,8 @@ setup(
             "torch>=2.9",  # for torch.optim.Muon
         ],
         "rooms": ["open3d"],
-        "gpu": ["cuda-bindings", "tensorrt>=10.3"],
+        "gpu": ["cuda-bindings", "tensorrt>=10.3"],  # CUDA 13, for drivers from 580 on
+        "gpu-cu12": ["cuda-bindings>=12.6,<13", "tensorrt-cu12>=10.3"],
         "bench": ["open3d", "pypatchworkpp"],
     },
     entry_points={

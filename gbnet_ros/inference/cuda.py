@@ -12,6 +12,7 @@ import numpy as np
 from gbnet_ros.errors import ModelError, UnavailableError
 
 Work = Callable[[], object]
+_NO_GPU = "no NVIDIA GPU is usable"
 
 
 @cache
@@ -36,12 +37,31 @@ def _checked(library: Any, name: str, *arguments: object) -> Any:
 
 def device_name() -> str:
     """Name the current GPU, with its compute capability."""
-    runtime()
+    library = runtime()
     try:
-        properties = call("cudaGetDeviceProperties", call("cudaGetDevice"))
-    except (ModelError, RuntimeError, OSError) as error:  # The last two: no driver library.
-        raise UnavailableError("no NVIDIA GPU is usable: check `nvidia-smi`") from error
-    return f"{properties.name.decode().rstrip(chr(0))} (sm {properties.major}.{properties.minor})"
+        status, device = library.cudaGetDevice()
+        driver = library.cudaDriverGetVersion()[1]  # 1000 * major + 10 * minor, or 0 with none
+    except (RuntimeError, OSError) as error:  # Some versions raise when a library is missing.
+        raise UnavailableError(f"{_NO_GPU}: {error}") from error
+    if status == library.cudaError_t.cudaSuccess:
+        card = call("cudaGetDeviceProperties", device)
+        return f"{card.name.decode().rstrip(chr(0))} (sm {card.major}.{card.minor})"
+    if not driver:
+        raise UnavailableError(
+            f"{_NO_GPU}: no NVIDIA driver is installed ({status.name}), so install one"
+        )
+    if status == library.cudaError_t.cudaErrorNoDevice:
+        raise UnavailableError(
+            f"{_NO_GPU}: the driver shows no GPU ({status.name}), so check CUDA_VISIBLE_DEVICES"
+        )
+    # There is a GPU, so its owner should hear why it is not used.
+    if status == library.cudaError_t.cudaErrorInsufficientDriver:
+        raise ModelError(
+            f"the NVIDIA driver serves CUDA {driver // 1000}.{driver % 1000 // 10}, and "
+            f"cuda-bindings needs CUDA {library.CUDART_VERSION // 1000} ({status.name}): update "
+            "the driver, or for CUDA 12 install the `gpu-cu12` extra in place of `gpu`"
+        )
+    raise ModelError(f"CUDA cannot start ({status.name}): check the GPU and its driver")
 
 
 class Stream:

@@ -5,10 +5,12 @@ import hashlib
 import logging
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from gbnet_ros.errors import ModelError
+from gbnet_ros.errors import ModelError, OutputError
+from gbnet_ros.io.output import write_whole
 
 _log = logging.getLogger(__name__)
 _Engine = TypeVar("_Engine")
@@ -21,12 +23,12 @@ def cached_engine(
     machine: Sequence[object],
     model: Sequence[object],
     build: Build,
-    load: Callable[[bytes], _Engine | None],
+    load: Callable[[bytes], _Engine],
 ) -> _Engine:
     """Load the engine for `model` on `machine`; build it if there is none, or if it does not load.
 
-    Builds take turns. Two at once would spoil each other's timings, and the second often finds
-    its engine made.
+    `load` raises `ModelError` for a plan that it cannot use. Builds take turns: two at once would
+    spoil each other's timings, and the second often finds its engine made.
     """
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gbnet_ros/engines"
     path, timings = folder / f"{_name(machine, model)}.engine", folder / f"{_name(machine)}.timings"
@@ -34,24 +36,24 @@ def cached_engine(
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if folder.stat().st_uid != os.getuid() or folder.stat().st_mode & 0o022:
             raise ModelError(f"others can write to the engine cache: remove {folder}")
-        stored = _read(path)
-        if stored and (engine := load(stored)) is not None:
-            return engine
+        if folder.stat().st_mode & 0o077:
+            folder.chmod(0o700)  # The files follow the umask, so the folder must keep others out.
+        if stored := _read(path):
+            with suppress(ModelError):
+                return load(stored)
         _log.warning("building a TensorRT engine, once for this model and GPU; it can take minutes")
         with (folder / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if (newer := _read(path)) != stored and newer and (engine := load(newer)) is not None:
-                return engine
+            if (newer := _read(path)) and newer != stored:
+                with suppress(ModelError):
+                    return load(newer)
             plan, measured = build(_read(timings))
-            if (engine := load(plan)) is None:
-                raise ModelError(
-                    "TensorRT cannot load the engine that it built: check the GPU driver"
-                )
+            engine = load(plan)
             _write(path, plan)
             _write(timings, measured)
-    except OSError as error:
+    except (OSError, OutputError) as error:
         raise ModelError(
-            f"the engine cache is not writable: {error}; set XDG_CACHE_HOME"
+            f"the engine cache is not writable: {error.__cause__ or error}; set XDG_CACHE_HOME"
         ) from error
     return engine
 
@@ -68,6 +70,4 @@ def _read(path: Path) -> bytes:
 
 
 def _write(path: Path, content: bytes) -> None:
-    partial = path.with_suffix(".partial")
-    partial.write_bytes(hashlib.sha256(content).digest() + content)
-    partial.replace(path)
+    write_whole(path, hashlib.sha256(content).digest() + content)

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnxruntime
 
 from gbnet_ros.arrays import Floats
 from gbnet_ros.errors import ModelError
 
-_POINTS_PER_SLICE = 1024
-_DEFAULT_THREADS = 4
+_POINTS_PER_SLICE = 1024  # Their features stay within a core's cache.
+_DEFAULT_THREADS = 4  # A frame has few slices, and a robot has other work for its cores.
+_FATAL_ONLY = 4  # ONNX Runtime's log level. Its errors reach us as exceptions.
 
 
 class OnnxRuntime:
@@ -25,9 +25,12 @@ class OnnxRuntime:
     name = "onnxruntime"
 
     def __init__(self, graph: bytes, threads: int = 0) -> None:
+        # Imported late: some aarch64 wheels abort on import if a Jetson has cores switched off.
+        import onnxruntime
+
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        options.log_severity_level = 4
+        options.log_severity_level = _FATAL_ONLY
         try:
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         except Exception as error:  # Its own error types share no base.

@@ -29,20 +29,14 @@ class TensorRT:
         trt, manifest = tensorrt_builder.library(), bundle.manifest
         if precision == "int8":
             raise ModelError("int8 graphs are for the CPU: set precision to fp16 or float32")
-        self.precision = (
-            precision
-            if precision != "auto"
-            else "fp16"
-            if "fp16" in manifest.reduced
-            else "float32"
-        )
+        self.precision = manifest.auto_precision if precision == "auto" else precision
         graph, sizes = bundle.graph(self.precision), tensorrt_builder.buckets(manifest.points)
-        self._runtime = trt.Runtime(tensorrt_builder.logger())
+        self._runtime = tensorrt_builder.create("Runtime")
         self._engine = cached_engine(
             (trt.__name__, trt.__version__, self.device),
             (manifest.hashes[self.precision], self.precision, sizes),
             partial(tensorrt_builder.build_engine, graph, sizes[-1]),
-            self._runtime.deserialize_cuda_engine,
+            partial(tensorrt_builder.load_engine, self._runtime),
         )
         self._stream = cuda.Stream()
         self._inputs, self._outputs = (
@@ -97,6 +91,7 @@ class TensorRT:
         return context
 
     def _enqueue(self, size: int) -> None:
+        tensorrt_builder.logger().clear()
         for buffer in self._inputs.values():
             buffer.upload(size, self._stream)
         _require(self._contexts[size].execute_async_v3(self._stream.handle), "run the engine")
@@ -116,5 +111,4 @@ class TensorRT:
 
 def _require(done: bool, action: str) -> None:
     if not done:
-        reason = (tensorrt_builder.logger().errors or ["no reason given"])[-1]
-        raise ModelError(f"TensorRT cannot {action}: {reason}")
+        raise tensorrt_builder.explain(action)

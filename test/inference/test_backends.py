@@ -8,7 +8,7 @@ import pytest
 from helpers import BUNDLES, ROOT, gbnet
 
 from gbnet_ros.config import Config
-from gbnet_ros.errors import ModelError, UnavailableError
+from gbnet_ros.errors import ModelError
 from gbnet_ros.inference import cuda, tensorrt_builder
 from gbnet_ros.inference.backend import open_backend
 from gbnet_ros.inference.bundle import Bundle
@@ -24,7 +24,7 @@ every_bundle = pytest.mark.parametrize("name", BUNDLES, ids=lambda path: path.na
 def has_gpu():
     try:
         return bool(cuda.device_name())
-    except UnavailableError:
+    except ModelError:
         return False
 
 

@@ -1,3 +1,5 @@
+import errno
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,7 +21,12 @@ def engine(builds, machine="gpu", model="hash", version=b"plan"):
         time.sleep(0.05)
         return version, timings + b"t"
 
-    return cached_engine([machine], [model], build, lambda plan: plan if plan == version else None)
+    def load(plan):
+        if plan != version:
+            raise ModelError("built by another version")
+        return plan
+
+    return cached_engine([machine], [model], build, load)
 
 
 def test_each_model_and_machine_is_built_once_and_timings_are_shared_on_a_machine(builds, caplog):
@@ -43,6 +50,23 @@ def test_several_starting_at_once_build_once(builds):
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(engine, [builds] * 4)) == [b"plan"] * 4
     assert len(builds) == 1
+
+
+def test_a_cache_that_others_can_enter_is_closed_to_them(builds, tmp_path):
+    folder = tmp_path / "gbnet_ros/engines"
+    folder.mkdir(mode=0o755, parents=True)
+    engine(builds)
+    assert folder.stat().st_mode & 0o777 == 0o700
+
+
+def test_a_full_disk_names_the_cache_and_leaves_no_part_of_an_engine(builds, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(ModelError, match=r"No space left on device; set XDG_CACHE_HOME$"):
+        engine(builds)
+    assert [path.name for path in (tmp_path / "gbnet_ros/engines").iterdir()] == ["lock"]
 
 
 def test_a_cache_that_others_can_write_is_not_used(builds, tmp_path):

@@ -6,7 +6,11 @@ It cannot show that a real GPU agrees; `make gpu-check` does that.
 
 import ctypes
 import gc
+import logging
+import subprocess
+import sys
 from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -14,9 +18,11 @@ import numpy as np
 import pytest
 from cuda.bindings import runtime as real
 
+from gbnet_ros.config import Config
 from gbnet_ros.errors import ModelError
 from gbnet_ros.inference import cuda, tensorrt_builder
-from gbnet_ros.inference.bundle import Bundle
+from gbnet_ros.inference.backend import open_backend
+from gbnet_ros.inference.bundle import Agreement, Bundle
 from gbnet_ros.inference.check import agreement, example_inputs
 from gbnet_ros.inference.onnx_runtime import OnnxRuntime
 from gbnet_ros.inference.tensorrt_runtime import TensorRT
@@ -30,6 +36,7 @@ class PretendGpu:
     def __init__(self):
         self.calls, self.failing, self.memory = Counter(), set(), {}
         self.queued, self.recording = [], None
+        self.status, self.driver = real.cudaError_t.cudaErrorUnknown, 13_000
 
     def __getattr__(self, name):
         known = getattr(real, name)
@@ -39,7 +46,7 @@ class PretendGpu:
         def call(*arguments):
             self.calls[name] += 1
             result = getattr(type(self), f"_{name[4:]}", lambda *_: None)(self, *arguments)
-            return real.cudaError_t.cudaErrorUnknown if name in self.failing else OK, result
+            return self.status if name in self.failing else OK, result
 
         return call
 
@@ -59,6 +66,9 @@ class PretendGpu:
 
     def _GetDeviceProperties(self, _):
         return SimpleNamespace(name=b"Pretend", major=9, minor=0)
+
+    def _DriverGetVersion(self):
+        return self.driver
 
     def _StreamCreateWithFlags(self, _):
         return 1
@@ -139,7 +149,6 @@ def gpu(bundle, monkeypatch, tmp_path):
 def test_every_batch_size_runs_as_a_graph_with_no_allocation(gpu, bundle):
     backend = TensorRT(bundle)
     gpu.calls.clear()
-    assert backend.precision == "fp16"
     assert agreement(backend, bundle) == 1
     assert set(gpu.calls) == {"cudaGraphLaunch", "cudaStreamSynchronize"}
     del backend
@@ -158,3 +167,81 @@ def test_a_failed_call_is_named(gpu, bundle):
     gpu.failing.add("cudaGraphLaunch")
     with pytest.raises(ModelError, match="cudaGraphLaunch gave cudaErrorUnknown"):
         backend.run(example_inputs(bundle.manifest, 3))
+
+
+@pytest.mark.parametrize(("share", "served"), [(0.995, "fp16"), (0.946, "float32"), (0, "float32")])
+def test_auto_serves_fp16_only_where_it_is_known_to_keep_the_labels(gpu, bundle, share, served):
+    measured = {"fp16": Agreement(share=share, labels=1000, samples="held_back")} if share else {}
+    bundle = replace(bundle, manifest=bundle.manifest.model_copy(update={"agreement": measured}))
+    assert open_backend(bundle, Config())[1] == f"TensorRT on Pretend (sm 9.0), {served}"
+
+
+def refusals(bundle, caplog):
+    """Return the error when TensorRT is asked for, and the warnings when `auto` falls back."""
+    with pytest.raises(ModelError) as error:
+        open_backend(bundle, Config(backend="tensorrt"))
+    caplog.clear()
+    assert open_backend(bundle, Config())[0].name == "onnxruntime"
+    return str(error.value), " ".join(m for _, n, m in caplog.record_tuples if n >= logging.WARNING)
+
+
+@pytest.mark.parametrize(
+    ("status", "driver", "cause", "warns"),
+    [
+        ("cudaErrorInsufficientDriver", 0, "no NVIDIA driver is installed", False),
+        ("cudaErrorNoDevice", 13_000, "the driver shows no GPU", False),
+        ("cudaErrorInsufficientDriver", 12_040, "serves CUDA 12.4", True),
+        ("cudaErrorInsufficientDriver", 12_040, "`gpu-cu12` extra", True),
+        ("cudaErrorSystemDriverMismatch", 13_000, "CUDA cannot start", True),
+    ],
+)
+def test_cudas_own_status_is_named(gpu, bundle, caplog, status, driver, cause, warns):
+    gpu.failing.add("cudaGetDevice")
+    gpu.status, gpu.driver = getattr(real.cudaError_t, status), driver
+    error, warnings = refusals(bundle, caplog)
+    assert cause in error
+    assert status in error
+    assert (cause in warnings) == warns
+
+
+@pytest.mark.parametrize("factory", ["Runtime", "Builder"])
+def test_tensorrts_type_error_lets_auto_fall_back(gpu, bundle, monkeypatch, caplog, factory):
+    trt = tensorrt_builder.library()
+
+    def no_cuda(logger):
+        logger.log(trt.ILogger.WARNING, "CUDA initialization failure with error: 35.")
+        raise TypeError("pybind11::init(): factory function returned nullptr")
+
+    monkeypatch.setattr(trt, factory, no_cuda)
+    for message in refusals(bundle, caplog):
+        assert "TensorRT cannot start: CUDA initialization failure with error: 35" in message
+
+
+def test_the_reason_that_an_engine_does_not_load_is_passed_on(gpu, bundle, monkeypatch, caplog):
+    trt = tensorrt_builder.library()
+
+    def refuse(_):
+        for line in ("compute capability 9.0 is not supported", "a later, vaguer error"):
+            tensorrt_builder.logger().log(trt.ILogger.ERROR, line)
+
+    monkeypatch.setattr(trt, "Runtime", lambda _: SimpleNamespace(deserialize_cuda_engine=refuse))
+    for message in refusals(bundle, caplog):
+        assert "cannot load an engine: compute capability 9.0 is not supported" in message
+        assert "driver" not in message
+
+
+def test_onnx_runtime_is_not_imported_when_tensorrt_serves():
+    program = """
+import sys
+from gbnet_ros.inference import backend
+class Served:
+    name, device, precision = "tensorrt", "Pretend", "fp16"
+    def __init__(self, *_): pass
+backend.TensorRT = Served
+import gbnet_ros.cli, gbnet_ros.pipeline
+from gbnet_ros.config import Config
+from gbnet_ros.inference.bundle import Bundle
+print(backend.open_backend(Bundle.load("lidar"), Config())[0].name, "onnxruntime" in sys.modules)
+"""
+    said = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert said.split() == ["tensorrt", "False"]
