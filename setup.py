@@ -40,6 +40,8 @@ setup(
     ],
     install_requires=[
         "backports.zstd; python_version < '3.14'",
+        # Numba imports any `coverage` that it sees, and fails on the one that apt's colcon brings.
+        "coverage>=7.6.1",
         "jinja2>=3",
         "lz4",
         "matplotlib>=3.7",

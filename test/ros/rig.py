@@ -62,10 +62,11 @@ class Rig:
         self.processes.append(Process(command, **options))
         return self.processes[-1]
 
-    def start_node(self, *parameters, ready="ready for clouds"):
+    def start_node(self, *parameters, ready="ready for clouds", folder=BIN, **options):
         given = [word for parameter in parameters for word in ("-p", parameter)]
         self.node = self.start(
-            [BIN / "gbnet_node", "--ros-args", "-r", f"__ns:={self.namespace}", *given]
+            [folder / "gbnet_node", "--ros-args", "-r", f"__ns:={self.namespace}", *given],
+            **options,
         )
         self.until(lambda: ready in self.node.log or self.node.popen.poll() is not None)
         return self.node
