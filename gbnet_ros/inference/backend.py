@@ -18,7 +18,7 @@ class Backend(Protocol):
     name: str
 
     def run(self, inputs: Mapping[str, Floats]) -> list[Floats]:
-        """Map float32 inputs, with a batch of one or more, to the graph's outputs in order."""
+        """Map the manifest's inputs, in a batch of one or more, to its outputs in order."""
 
 
 def open_backend(bundle: Bundle, config: Config) -> tuple[Backend, str]:
@@ -36,6 +36,5 @@ def open_backend(bundle: Bundle, config: Config) -> tuple[Backend, str]:
         else:
             return backend, f"TensorRT on {backend.device}, {backend.precision}"
     precision = "float32" if config.precision == "auto" else config.precision
-    return OnnxRuntime(
-        bundle.graph(precision), config.threads
-    ), f"ONNX Runtime on the CPU, {precision}{reason}"
+    on_cpu = OnnxRuntime(bundle.graph(precision), config.threads, bundle.manifest)
+    return on_cpu, f"ONNX Runtime on the CPU, {precision}{reason}"

@@ -12,6 +12,7 @@ from gbnet_ros.errors import ModelError
 from gbnet_ros.inference import cuda, tensorrt_builder
 from gbnet_ros.inference.bundle import Bundle
 from gbnet_ros.inference.engine_cache import cached_engine
+from gbnet_ros.inference.tensors import check_tensors, points_per_sample
 
 _log = logging.getLogger(__name__)
 
@@ -30,7 +31,8 @@ class TensorRT:
         if precision == "int8":
             raise ModelError("int8 graphs are for the CPU: set precision to fp16 or float32")
         self.precision = manifest.auto_precision if precision == "auto" else precision
-        graph, sizes = bundle.graph(self.precision), tensorrt_builder.buckets(manifest.points)
+        graph = bundle.graph(self.precision)
+        sizes = tensorrt_builder.buckets(points_per_sample(manifest.inputs.values()))
         self._runtime = tensorrt_builder.create("Runtime")
         self._engine = cached_engine(
             (trt.__name__, trt.__version__, self.device),
@@ -38,14 +40,16 @@ class TensorRT:
             partial(tensorrt_builder.build_engine, graph, sizes[-1]),
             partial(tensorrt_builder.load_engine, self._runtime),
         )
+        inputs, outputs = (
+            self._shapes(mode) for mode in (trt.TensorIOMode.INPUT, trt.TensorIOMode.OUTPUT)
+        )
+        check_tensors(manifest, inputs, outputs)
         self._stream = cuda.Stream()
         self._inputs, self._outputs = (
-            {
-                name: cuda.Buffer((sizes[-1], *tuple(self._engine.get_tensor_shape(name))[1:]))
-                for name in names
-            }
-            for names in (manifest.inputs, manifest.outputs)
+            {name: cuda.Buffer((sizes[-1], *shape)) for name, shape in shapes.items()}
+            for shapes in (inputs, outputs)
         )
+        self._wanted = [self._outputs[name] for name in manifest.outputs]
         self._options = self._runtime_options(trt)
         # A graph is valid only while its context keeps its shapes, so each bucket has its own.
         # They never run together, so they share their working memory.
@@ -54,9 +58,9 @@ class TensorRT:
         self._launch = {size: self._capture(size) for size in sizes}
 
     def run(self, inputs: Mapping[str, Floats]) -> list[Floats]:
-        total, largest = len(inputs["points"]), max(self._launch)
+        total, largest = len(next(iter(inputs.values()))), max(self._launch)
         results: list[Floats] = [
-            np.empty((total, *out.host.shape[1:]), np.float32) for out in self._outputs.values()
+            np.empty((total, *out.host.shape[1:]), np.float32) for out in self._wanted
         ]
         for start in range(0, total, largest):
             rows = min(largest, total - start)
@@ -64,9 +68,18 @@ class TensorRT:
                 buffer.host[:rows] = inputs[name][start : start + rows]
             self._launch[min(size for size in self._launch if size >= rows)]()
             self._stream.wait()
-            for result, buffer in zip(results, self._outputs.values(), strict=True):
+            for result, buffer in zip(results, self._wanted, strict=True):
                 result[start : start + rows] = buffer.host[:rows]
         return results
+
+    def _shapes(self, mode: Any) -> dict[str, tuple[int, ...]]:
+        """Return the engine's inputs or outputs, with their shapes after the batch axis."""
+        engine = self._engine
+        return {
+            name: tuple(engine.get_tensor_shape(name))[1:]
+            for name in map(engine.get_tensor_name, range(engine.num_io_tensors))
+            if engine.get_tensor_mode(name) == mode
+        }
 
     def _runtime_options(self, trt: Any) -> Any:
         """TensorRT-RTX compiles kernels for each shape, by default too late for a capture."""
@@ -95,7 +108,7 @@ class TensorRT:
         for buffer in self._inputs.values():
             buffer.upload(size, self._stream)
         _require(self._contexts[size].execute_async_v3(self._stream.handle), "run the engine")
-        for buffer in self._outputs.values():
+        for buffer in self._wanted:
             buffer.download(size, self._stream)
 
     def _capture(self, size: int) -> cuda.Work:

@@ -6,6 +6,8 @@ It cannot show that a real GPU agrees; `make gpu-check` does that.
 
 import ctypes
 import gc
+import hashlib
+import json
 import logging
 import subprocess
 import sys
@@ -15,6 +17,7 @@ from types import SimpleNamespace
 from unittest.mock import Mock
 
 import numpy as np
+import onnx
 import pytest
 from cuda.bindings import runtime as real
 
@@ -28,6 +31,23 @@ from gbnet_ros.inference.onnx_runtime import OnnxRuntime
 from gbnet_ros.inference.tensorrt_runtime import TensorRT
 
 OK = real.cudaError_t.cudaSuccess
+TOY_GRAPH = """
+<ir_version: 8, opset_import: ["" : 17]>
+toy (float[B, 2] gain, float[B, 64, 64, 2] grid)
+    => (float[B, 2] mean, float[B, 2] spare, float[B, 2] scores) {
+    mean = ReduceMean <axes = [1, 2], keepdims = 0> (grid)
+    spare = Neg(gain)
+    scores = Mul(mean, gain)
+}"""
+TOY_MANIFEST = {
+    "format_version": 1,
+    "network": "toy",
+    "task": "classify",
+    "classes": ["a", "b"],
+    "points": 8,
+    "input_shapes": {"grid": [64, 64, 2], "gain": [2]},
+    "output_names": ["scores", "mean"],
+}
 
 
 class PretendGpu:
@@ -96,15 +116,26 @@ class PretendGpu:
 
 
 @pytest.fixture
-def bundle():
-    return Bundle.load("lidar").screen()
+def bundle(request, tmp_path):
+    """The smallest shipped bundle, or a toy one whose manifest has these changes."""
+    if not hasattr(request, "param"):
+        return Bundle.load("lidar").screen()
+    graph = onnx.parser.parse_model(TOY_GRAPH).SerializeToString()
+    (tmp_path / "model.onnx").write_bytes(graph)
+    manifest = TOY_MANIFEST | {"sha256": hashlib.sha256(graph).hexdigest()} | request.param
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    return Bundle.load(tmp_path)
 
 
 @pytest.fixture
 def gpu(bundle, monkeypatch, tmp_path):
-    gpu, trt, manifest = PretendGpu(), tensorrt_builder.library(), bundle.manifest
-    kernels = OnnxRuntime(bundle.graph())
-    shapes = manifest.inputs | {"logits": (len(manifest.classes),), "boxes": (9,)}
+    gpu, trt = PretendGpu(), tensorrt_builder.library()
+    kernels, graph = OnnxRuntime(bundle.graph()), onnx.load_from_string(bundle.graph()).graph
+    outputs = [tensor.name for tensor in graph.output]
+    shapes = {
+        tensor.name: tuple(axis.dim_value for axis in tensor.type.tensor_type.shape.dim[1:])
+        for tensor in (*graph.input, *graph.output)
+    }
 
     def create_context(_):
         given, addresses = {}, {}
@@ -114,11 +145,11 @@ def gpu(bundle, monkeypatch, tmp_path):
                 return (
                     gpu.memory[addresses[name]]
                     .view(np.float32)
-                    .reshape(-1, *shapes[name])[: given["points"][0]]
+                    .reshape(-1, *shapes[name])[: given[graph.input[0].name][0]]
                 )
 
             for name, values in zip(
-                manifest.outputs, kernels.run({name: view(name) for name in given}), strict=True
+                outputs, kernels.run({name: view(name) for name in given}), strict=True
             ):
                 view(name)[:] = values
 
@@ -133,6 +164,11 @@ def gpu(bundle, monkeypatch, tmp_path):
     engine = Mock(
         spec_set=trt.ICudaEngine,
         device_memory_size_v2=1024,
+        num_io_tensors=len(shapes),
+        get_tensor_name=list(shapes).__getitem__,
+        get_tensor_mode=lambda name: (trt.TensorIOMode.INPUT, trt.TensorIOMode.OUTPUT)[
+            name in outputs
+        ],
         create_execution_context=create_context,
     )
     engine.get_tensor_shape = lambda name: (-1, *shapes[name])
@@ -245,3 +281,28 @@ print(backend.open_backend(Bundle.load("lidar"), Config())[0].name, "onnxruntime
 """
     said = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert said.split() == ["tensorrt", "False"]
+
+
+@pytest.mark.parametrize("bundle", [{}], indirect=True)
+@pytest.mark.parametrize("name", ["tensorrt", "onnxruntime"])
+def test_a_back_end_takes_its_tensors_from_the_manifest(gpu, bundle, name):
+    rng = np.random.default_rng(0)
+    grid, gain = rng.random((19, 64, 64, 2), np.float32), rng.random((19, 2), np.float32)
+    scores, mean = open_backend(bundle, Config(backend=name))[0].run({"grid": grid, "gain": gain})
+    assert mean == pytest.approx(grid.mean((1, 2)), abs=1e-4)
+    assert scores == pytest.approx(mean * gain)
+
+
+@pytest.mark.parametrize(
+    "bundle",
+    [
+        {"input_shapes": {}},
+        {"input_shapes": {"grid": [32, 64, 2], "gain": [2]}},
+        {"output_names": ["logits"]},
+    ],
+    indirect=True,
+)
+@pytest.mark.parametrize("name", ["tensorrt", "onnxruntime"])
+def test_a_graph_that_its_manifest_misdescribes_is_refused(gpu, bundle, name):
+    with pytest.raises(ModelError, match="but its manifest declares"):
+        open_backend(bundle, Config(backend=name))
