@@ -11,6 +11,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,10 +26,12 @@ from gbnet_ros.errors import GbnetError
 from gbnet_ros.io import pointcloud2
 from gbnet_ros.io.result_folder import LINES
 from gbnet_ros.io.types import CLOUD, STORE, deserialise, serialise
-from gbnet_ros.memory import peak_mb
+from gbnet_ros.memory import PeakMemory
 from gbnet_ros.pipeline import Pipeline
 
 Times = dict[str, list[float]]
+#: The rate of most spinning LiDARs, KITTI's among them.
+SENSOR_RATE_HZ = 10
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,10 @@ class Measurement:
 def there_and_back(clouds: Sequence[Cloud], frames: int) -> list[Cloud]:
     """Stretch a short drive to `frames` clouds at 10 Hz, with no jump in the scene."""
     cycle = itertools.cycle([*clouds, *clouds[-2:0:-1]])
-    return [replace(next(cycle), stamp_ns=(1 + number) * 10**8) for number in range(frames)]
+    return [
+        replace(next(cycle), stamp_ns=(1 + number) * 10**9 // SENSOR_RATE_HZ)
+        for number in range(frames)
+    ]
 
 
 def save_config(config: Config, folder: Path) -> Path:
@@ -60,10 +66,13 @@ def save_config(config: Config, folder: Path) -> Path:
 
 def through_library(clouds: Sequence[Cloud], frames: int, config: Config) -> Measurement:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_library, clouds, frames, config).result()
+        pid = process.submit(os.getpid).result()
+        with closing(PeakMemory(pid)) as peak:
+            times = process.submit(_library, clouds, frames, config).result()
+    return Measurement(times, peak.mb)
 
 
-def _library(clouds: Sequence[Cloud], frames: int, config: Config) -> Measurement:
+def _library(clouds: Sequence[Cloud], frames: int, config: Config) -> Times:
     pipeline, times = Pipeline(config), defaultdict(list)
     for cloud in there_and_back(clouds, frames):
         raw, started = serialise(pointcloud2.encode(cloud)), time.perf_counter()
@@ -71,7 +80,7 @@ def _library(clouds: Sequence[Cloud], frames: int, config: Config) -> Measuremen
             pointcloud2.decode(deserialise(raw, CLOUD), started)
         ).timing_ms.items():
             times[stage].append(ms)
-    return Measurement(times, peak_mb(os.getpid()))
+    return times
 
 
 def through_command(clouds: Sequence[Cloud], frames: int, config: Config) -> Measurement:
@@ -93,11 +102,10 @@ def through_command(clouds: Sequence[Cloud], frames: int, config: Config) -> Mea
             "--config",
             save_config(config, folder),
         ]
-        started, peak = time.perf_counter(), 0.0
-        with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
-            while process.poll() is None:
-                peak = max(peak, peak_mb(process.pid))
-                time.sleep(0.05)
+        started = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+        with closing(PeakMemory(process.pid)) as peak:
+            process.wait()
         wall_ms = (time.perf_counter() - started) * 1e3
         if process.returncode:
             raise GbnetError("`gbnet run` failed in the benchmark: see its message above")
@@ -107,7 +115,7 @@ def through_command(clouds: Sequence[Cloud], frames: int, config: Config) -> Mea
     return Measurement(
         {stage: [line[stage] for line in lines] for stage in lines[0]}
         | {"wall": [wall_ms / frames]},
-        peak,
+        peak.mb,
     )
 
 

@@ -19,14 +19,20 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
-from gbnet_ros.benchmark.interfaces import Measurement, Times, save_config, there_and_back
+from gbnet_ros.benchmark.interfaces import (
+    SENSOR_RATE_HZ,
+    Measurement,
+    Times,
+    save_config,
+    there_and_back,
+)
 from gbnet_ros.cloud import Cloud
 from gbnet_ros.config import Config
 from gbnet_ros.errors import GbnetError
 from gbnet_ros.io import pointcloud2
 from gbnet_ros.io.messages import OUTPUTS
 from gbnet_ros.io.types import CLOUD, serialise
-from gbnet_ros.memory import peak_mb
+from gbnet_ros.memory import PeakMemory
 from gbnet_ros.ros.process import message_class, ros_process
 
 _STAMP = struct.Struct("<iI")
@@ -87,6 +93,7 @@ class Load:
                     *arguments,
                 ]
             )
+            self.memory = PeakMemory(self.process.pid)
             while not self._answered.wait(0.1) and self.process.poll() is None:
                 self._publish()
             self.first_result_ms = (time.perf_counter() - started) * 1e3
@@ -107,6 +114,7 @@ class Load:
         return self._delays
 
     def close(self) -> None:
+        self.memory.close()
         self.process.terminate()
         self.process.wait()
         self._closing.set()
@@ -143,11 +151,11 @@ class Load:
 def through_node(clouds: Sequence[Cloud], frames: int, config: Config) -> Measurement:
     """`total` is the pipeline's median in the node; delays run from publishing to receiving."""
     with closing(Load(clouds, config)) as load:
-        delays = load.drive(frames, 10)
+        delays = load.drive(frames, SENSOR_RATE_HZ)
         time.sleep(1)
         times = {
             "total": [float(load.diagnostics["total_ms"])],
             **delays,
             "first result": [load.first_result_ms],
         }
-        return Measurement(times, peak_mb(load.process.pid))
+        return Measurement(times, load.memory.mb)
