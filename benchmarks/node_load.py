@@ -14,7 +14,7 @@ import numpy as np
 from gbnet_ros.config import load_config
 from gbnet_ros.io.files import read_cloud
 from gbnet_ros.memory import keep_freed_memory, resident_mb
-from gbnet_ros.ros.load import Load, private_ros
+from gbnet_ros.ros.load import DRAIN_S, Load, private_ros
 
 
 def report(load: Load, title: str, count: int, rate_hz: float | None) -> None:
@@ -36,7 +36,7 @@ def main() -> None:
         report(load, "10 Hz", 300, 10)
         started = time.monotonic()
         load.drive(200)
-        capacity_hz = 200 / (time.monotonic() - started - 0.5)
+        capacity_hz = 200 / (time.monotonic() - started - DRAIN_S)
         report(
             load, f"Three times its {capacity_hz:.0f} Hz", round(45 * capacity_hz), 3 * capacity_hz
         )

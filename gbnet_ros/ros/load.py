@@ -33,11 +33,14 @@ from gbnet_ros.io import pointcloud2
 from gbnet_ros.io.messages import OUTPUTS
 from gbnet_ros.io.types import CLOUD, serialise
 from gbnet_ros.memory import PeakMemory
-from gbnet_ros.ros.process import message_class, ros_process
+from gbnet_ros.ros.node import REPORT_PERIOD_S
+from gbnet_ros.ros.process import SIGNAL_POLL_S, message_class, ros_process
 
 _STAMP = struct.Struct("<iI")
 #: The topics whose arrival is timed: the first that the node publishes, and the last.
 _TIMED = {"detections": "to detections", "labeled_points": "to all outputs"}
+DRAIN_S = 0.5  # For the answers that are still on their way.
+_PATIENCE_S = 5.0  # A cloud with no answer by then was lost.
 
 
 @contextmanager
@@ -94,10 +97,10 @@ class Load:
                 ]
             )
             self.memory = PeakMemory(self.process.pid)
-            while not self._answered.wait(0.1) and self.process.poll() is None:
+            while not self._answered.wait(1 / SENSOR_RATE_HZ) and self.process.poll() is None:
                 self._publish()
             self.first_result_ms = (time.perf_counter() - started) * 1e3
-        time.sleep(0.5)
+        time.sleep(DRAIN_S)
 
     def drive(self, count: int, rate_hz: float | None = None) -> Times:
         """Publish at a rate, or else each cloud once the last is answered. Return the delays."""
@@ -109,8 +112,8 @@ class Load:
                 time.sleep(max(0, started + number / rate_hz - time.monotonic()))
             self._publish()
             if not rate_hz:
-                self._answered.wait(5)
-        time.sleep(0.5)
+                self._answered.wait(_PATIENCE_S)
+        time.sleep(DRAIN_S)
         return self._delays
 
     def close(self) -> None:
@@ -145,14 +148,14 @@ class Load:
 
     def _spin(self) -> None:
         while not self._closing.is_set():
-            self._executor.spin_once(0.1)
+            self._executor.spin_once(SIGNAL_POLL_S)
 
 
 def through_node(clouds: Sequence[Cloud], frames: int, config: Config) -> Measurement:
     """`total` is the pipeline's median in the node; delays run from publishing to receiving."""
     with closing(Load(clouds, config)) as load:
         delays = load.drive(frames, SENSOR_RATE_HZ)
-        time.sleep(1)
+        time.sleep(REPORT_PERIOD_S)
         times = {
             "total": [float(load.diagnostics["total_ms"])],
             **delays,

@@ -19,14 +19,13 @@ from gbnet_ros.io import messages
 from gbnet_ros.io.types import LABEL_INFO, TF
 from gbnet_ros.pipeline import Pipeline
 from gbnet_ros.ros.parameters import Parameters
-from gbnet_ros.ros.process import latched, message_class, ros_process
+from gbnet_ros.ros.process import SIGNAL_POLL_S, latched, message_class, ros_process
 from gbnet_ros.ros.session import Session
 
-_REPORT_PERIOD_S = 1.0  # diagnostic_updater's default
+REPORT_PERIOD_S = 1.0  # diagnostic_updater's default
 _LOG_REPEAT_S = 30.0  # A lasting problem is logged again this often.
 _GIST_CHARACTERS = 12  # Messages that begin alike differ only in their counts and names.
 _QUEUE = 5  # Half a second of a 10 Hz sensor, for a subscriber that stalls.
-_SIGNAL_POLL_S = 0.2  # The longest that Ctrl-C waits.
 #: Odometry comes at 20 Hz or faster, so a transform that is later than this is not coming.
 _TRANSFORM_WAIT_S = 0.05
 
@@ -69,7 +68,7 @@ class GbnetNode(LifecycleNode):  # type: ignore[misc]
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", _QUEUE)
         # Sim time stands still while a bag is paused, which is when a report is wanted.
         self.create_timer(
-            _REPORT_PERIOD_S, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME)
+            REPORT_PERIOD_S, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME)
         )
 
     @_transition
@@ -184,7 +183,7 @@ def serve() -> int:
                     if trigger() != TransitionCallbackReturn.SUCCESS:
                         return 1
             while not stop.is_set():
-                executor.spin_once(_SIGNAL_POLL_S)
+                executor.spin_once(SIGNAL_POLL_S)
             return 0
         finally:
             node.release()

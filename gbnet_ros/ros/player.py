@@ -12,10 +12,16 @@ from rclpy.node import Node
 from gbnet_ros.errors import ConfigError, InputError
 from gbnet_ros.io.recordings import Recording, TransformEvent
 from gbnet_ros.io.types import CLOUD, STORE, TF, msg, serialise, time_of
-from gbnet_ros.ros.process import latched, message_class
+from gbnet_ros.ros.process import TF_DEPTH, latched, message_class
 
-_CLOCK_PERIOD_S = 0.02
-_SETTLE_S = 0.5
+_CLOCK_PERIOD_S = 0.02  # About the 40 Hz of `ros2 bag play --clock`.
+_POLL_S = 0.05
+_SETTLE_S = 0.5  # The node may subscribe again, to match our QoS.
+_DISCOVERY_S = 4  # Just over Fast DDS's 3 s between heartbeats.
+_DRAIN_S = 2  # For the last clouds to be acknowledged before the publisher ends.
+_LEAD_S = 0.05  # Static transforms arrive before the first cloud.
+_LOOP_PAUSE_S = 0.1  # One scan's time between the last cloud and the first.
+_CLOUD_DEPTH = 10  # A second of scans, to resend from.
 
 
 class Player:
@@ -23,12 +29,12 @@ class Player:
         self._node = node = Node("gbnet_play", start_parameter_services=False)
         self._stop, self._speed = stop, speed
         try:
-            self._clouds = node.create_publisher(message_class(CLOUD), topic, 10)
+            self._clouds = node.create_publisher(message_class(CLOUD), topic, _CLOUD_DEPTH)
         except InvalidTopicNameException as error:
             raise ConfigError(
                 f"'{topic}' is not a topic name: use letters, digits, _ and /"
             ) from error
-        self._moving = node.create_publisher(message_class(TF), "/tf", 100)
+        self._moving = node.create_publisher(message_class(TF), "/tf", TF_DEPTH)
         self._static = node.create_publisher(message_class(TF), "/tf_static", latched())
         self._clock = (
             node.create_publisher(message_class("rosgraph_msgs/msg/Clock"), "/clock", 1)
@@ -39,13 +45,13 @@ class Player:
 
     def wait_for_subscriber(self) -> None:
         self._node.get_logger().info(f"waiting for a subscriber on {self._clouds.topic_name}")
-        while not self._clouds.get_subscription_count() and not self._stop.wait(0.05):
+        while not self._clouds.get_subscription_count() and not self._stop.wait(_POLL_S):
             pass
         # The other side may learn of us seconds later, and would then get the first clouds in a
         # burst. Its acknowledgement of an empty message shows that it has.
         self._stop.wait(_SETTLE_S)
         self._moving.publish(serialise(msg.TFMessage([])))
-        self._moving.wait_for_all_acked(Duration(seconds=4))
+        self._moving.wait_for_all_acked(Duration(seconds=_DISCOVERY_S))
 
     def play(self, recordings: Sequence[Recording], offset_s: float, *, loop: bool) -> int:
         """Return the number of clouds published."""
@@ -59,9 +65,9 @@ class Player:
                 raise InputError(
                     f"no cloud can be read from {offset_s:g} s on: check the input and --offset"
                 )
-            if not loop or self._stop.wait(0.1):
+            if not loop or self._stop.wait(_LOOP_PAUSE_S):
                 break
-        self._clouds.wait_for_all_acked(Duration(seconds=2))
+        self._clouds.wait_for_all_acked(Duration(seconds=_DRAIN_S))
         return total
 
     def _play(self, recording: Recording, offset_s: float) -> int:
@@ -79,7 +85,7 @@ class Player:
                 self._node.get_logger().warning(str(error))
                 continue
             raw = bytes(STORE.serialize_cdr(message, TF if moving else CLOUD))
-            origin = origin or (time.monotonic() + 0.05, event.time_ns)
+            origin = origin or (time.monotonic() + _LEAD_S, event.time_ns)
             if not self._wait_until(event.time_ns, *origin):
                 break
             (self._moving if moving else self._clouds).publish(raw)

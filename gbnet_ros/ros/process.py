@@ -17,6 +17,9 @@ from rclpy.signals import SignalHandlerOptions
 from gbnet_ros.errors import ConfigError
 from gbnet_ros.resources import share
 
+TF_DEPTH = 100  # as in tf2_ros
+SIGNAL_POLL_S = 0.2  # The longest that Ctrl-C waits.
+_ROOMY_SHM_BYTES = 512 * 2**20  # Eight processes' worth of our profile's 64 MB segment.
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _PROFILE_VARIABLES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
 
@@ -53,7 +56,11 @@ def _make_room_for_clouds() -> None:
     chosen = any(map(os.environ.get, _PROFILE_VARIABLES)) or any(
         Path().glob("DEFAULT_FAST*_PROFILES.xml")
     )
-    if not chosen and Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free > 2**29:
+    if (
+        not chosen
+        and Path("/dev/shm").is_dir()
+        and shutil.disk_usage("/dev/shm").free > _ROOMY_SHM_BYTES
+    ):
         older = os.environ.get("ROS_DISTRO") in ("humble", "iron", "jazzy")
         os.environ[_PROFILE_VARIABLES[older]] = str(share("config") / "fastdds_large_clouds.xml")
 

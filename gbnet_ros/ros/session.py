@@ -17,11 +17,10 @@ from gbnet_ros.io.types import CLOUD, TF, deserialise, msg, time_of
 from gbnet_ros.pipeline import Pipeline
 from gbnet_ros.ros.health import Health
 from gbnet_ros.ros.intake import Intake
-from gbnet_ros.ros.process import latched, message_class
+from gbnet_ros.ros.process import TF_DEPTH, latched, message_class
 from gbnet_ros.ros.worker import NewestFirst
 
 _WATCH_PERIOD_S = 0.1  # A new publisher is matched within one scan of a 10 Hz sensor.
-_TF_DEPTH = 100  # as in tf2_ros's listener
 _LOG_THROTTLE_S = 30
 #: How long a player may take to open its bag, find the node and start /clock.
 _REPLAY_START_S = 30.0
@@ -39,8 +38,8 @@ class Session:
         self._publish_legends(msg.Header(time_of(0), ""))
         with ExitStack() as undo:
             for topic, static, qos in (
-                ("/tf", False, _TF_DEPTH),
-                ("/tf_static", True, latched(_TF_DEPTH)),
+                ("/tf", False, TF_DEPTH),
+                ("/tf_static", True, latched(TF_DEPTH)),
             ):
                 subscription = node.create_subscription(
                     message_class(TF), topic, partial(self._on_transforms, static), qos, raw=True

@@ -16,10 +16,13 @@ from gbnet_ros.evaluation.messages import read_objects
 from gbnet_ros.geometry.levelling import Level
 from gbnet_ros.io.types import DETECTIONS, TF, msg, serialise, time_of
 from gbnet_ros.resources import share
-from gbnet_ros.ros.process import latched, message_class, ros_process
+from gbnet_ros.ros.process import SIGNAL_POLL_S, latched, message_class, ros_process
 
-_UPRIGHT_COSINE = 0.9
-_STREET_VIEW_M = 38.0
+_UPRIGHT_COSINE = 0.9  # A mount within 26° of level looks upright enough.
+_STREET_VIEW_M = 38.0  # The camera's distance in the shipped layout.
+_VIEW_PER_RADIUS = 2.5  # RViz's 45° field of view holds a sphere from about this many radii.
+_MAX_SENSOR_MARGIN_M = 5.0  # The camera backs off by up to this, to show the sensor too.
+_MIN_VIEW_M = 0.3  # A lone cup still fits.
 
 
 def open_rviz(ros_arguments: list[str]) -> int:
@@ -38,7 +41,7 @@ def open_rviz(ros_arguments: list[str]) -> int:
         )
         node.get_logger().info(f"RViz opens at the first result on {topic.topic_name}")
         while not heard and not stop.is_set():
-            rclpy.spin_once(node, timeout_sec=0.1)
+            rclpy.spin_once(node, timeout_sec=SIGNAL_POLL_S)
         node.destroy_subscription(topic)
         if not heard:
             return 0
@@ -47,7 +50,7 @@ def open_rviz(ros_arguments: list[str]) -> int:
         layout.flush()
         with subprocess.Popen([program, "-d", layout.name, "-f", frame, *ros_arguments]) as rviz:
             while rviz.poll() is None:
-                if stop.wait(0.1):
+                if stop.wait(SIGNAL_POLL_S):
                     rviz.terminate()
                     return 0
         return rviz.returncode
@@ -80,7 +83,8 @@ def _layout(centres: np.ndarray) -> Any:
     if len(centres):
         x, y, z = middle = np.median(centres, axis=0).tolist()
         spread_m, away_m = np.linalg.norm(centres - middle, axis=1).max(), float(np.hypot(x, y))
-        distance_m = min(float(2.5 * spread_m + min(away_m, 5) + 0.3), _STREET_VIEW_M)
+        margin_m = min(away_m, _MAX_SENSOR_MARGIN_M) + _MIN_VIEW_M
+        distance_m = min(float(_VIEW_PER_RADIUS * spread_m + margin_m), _STREET_VIEW_M)
         if distance_m < _STREET_VIEW_M or away_m > _STREET_VIEW_M:
             view = {
                 "Distance": distance_m,
@@ -88,8 +92,7 @@ def _layout(centres: np.ndarray) -> Any:
                 "Focal Point": {"X": x, "Y": y, "Z": z},
             }
             layout["Visualization Manager"]["Views"]["Current"] |= view
-            layout["Visualization Manager"]["Displays"][-1] |= {
-                "Length": distance_m / 38,
-                "Radius": distance_m / 475,
-            }
+            axes = layout["Visualization Manager"]["Displays"][-1]
+            for size in ("Length", "Radius"):
+                axes[size] *= distance_m / _STREET_VIEW_M
     return layout

@@ -23,7 +23,7 @@ CLOCK = "rosgraph_msgs/msg/Clock"
 @pytest.fixture
 def node(rig, monkeypatch):
     """An unconfigured node that the rig spins, with a quicker pulse than a robot needs."""
-    monkeypatch.setattr(node_module, "_REPORT_PERIOD_S", 0.05)
+    monkeypatch.setattr(node_module, "REPORT_PERIOD_S", 0.05)
     monkeypatch.setattr(health, "_WINDOW_S", 0.5)
     monkeypatch.setattr(health, "_SILENCE_S", 0.5)
     node = node_module.GbnetNode(namespace=rig.namespace)
