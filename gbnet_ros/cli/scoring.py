@@ -1,8 +1,8 @@
 """`gbnet convert` and `gbnet eval`."""
 
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -24,12 +24,16 @@ def convert(
     """Write a labelled data set as a bag, with /points and /ground_truth."""
     from gbnet_ros.evaluation.catalogue import KNOWN, open_labelled_set
     from gbnet_ros.evaluation.conversion import write_bag
+    from gbnet_ros.io.output import StagedOutput
 
     if not (labelled := open_labelled_set(dataset, split)):
         raise InputError(f"{dataset} is not a labelled data set: name the folder of {KNOWN}")
     if out.exists() or out.is_symlink():
         raise OutputError(f"{out} exists: choose another --out")
-    write_bag(counted(labelled.events(), labelled.count), labelled.preset, out)
+    with StagedOutput(out.parent, {}) as staging:
+        write_bag(counted(labelled.events(), labelled.count), labelled.preset, staging / out.name)
+    for warning in labelled.warnings:
+        typer.echo(f"Warning: {warning}", err=True)
     typer.echo(
         f"Wrote {labelled.count} frames of {labelled.name}.\nNext: gbnet eval {out} --out REPORT"
     )
@@ -78,7 +82,7 @@ def evaluate(
     from gbnet_ros.evaluation import report as reports
     from gbnet_ros.evaluation.scoreboard import Scoreboard
     from gbnet_ros.evaluation.subject import Subject, answer_of
-    from gbnet_ros.io.output import JsonLines, claim_folder, clear
+    from gbnet_ros.io.output import JsonLines, StagedOutput, holds
     from gbnet_ros.io.result_folder import LINES
 
     renames, min_ious = _pairs(rename, "--rename"), _overlaps(iou)
@@ -86,57 +90,49 @@ def evaluate(
     other = reports.read_report(compare) if compare else None
     subject = Subject(source, topic=topic, truth=truth, split=split, rate_hz=rate)
     recording = subject.recording_of(detections, detections_topic)
-    names = [reports.JSON, reports.HTML, *([] if recording else [LINES])]
-    claim_folder(out, names, overwrite=overwrite)
-    if recording:
-        if settings or config or preset:
-            raise ConfigError(
-                f"{recording[1]} was recorded, so settings cannot change it: leave them out"
-            )
-        board, detector = Scoreboard((), renames, min_ious), f"Recorded on {recording[1]}"
-        for answer, known in counted(
-            subject.answers(*recording), recording[0].counts[recording[1]]
-        ):
-            board.add(answer, known)
-        report = board.figures()
-        out.mkdir(parents=True, exist_ok=True)
-    else:
-        chosen = load_config(preset or subject.preset, config, parse_assignments(settings or []))
-        count, pipeline = subject.clouds().count, load_pipeline(chosen)
-        board, detector = (
-            Scoreboard(pipeline.legend.labels, renames, min_ious),
-            pipeline.backend_report,
+    if recording and (settings or config or preset):
+        raise ConfigError(
+            f"{recording[1]} was recorded, so settings cannot change it: leave them out"
         )
-        partial = f".{LINES}.partial"  # An earlier report stands until this one is whole.
-        clear(out, [partial])
-        with ExitStack() as stack:
-            stack.callback((out / partial).unlink, missing_ok=True)
-            lines = stack.enter_context(closing(JsonLines(out / partial)))
-            for name, result, known in counted(subject.results(pipeline), count):
-                board.add(answer_of(result, name), known)
-                lines.write(result.to_json(name))
-            report = board.figures() | {"config": chosen.model_dump(mode="json")}
-            (out / partial).replace(out / LINES)
+    files = reports.FILES | ({} if recording else {LINES: holds(b'{"source": ', b'"timing_ms": {')})
+    with StagedOutput(out, files, overwrite=overwrite) as staging:
+        report: reports.Report = {"input": source.absolute().name + (f", {split}" if split else "")}
+        if recording:
+            bag, answers_topic = recording
+            board = Scoreboard((), renames, min_ious)
+            for answer, known in counted(subject.answers(*recording), bag.counts[answers_topic]):
+                board.add(answer, known)
+            report |= {"detector": f"Recorded on {answers_topic}", **board.figures(subject.gaps)}
+        else:
+            chosen = load_config(
+                preset or subject.preset, config, parse_assignments(settings or [])
+            )
+            count, pipeline = subject.clouds().count, load_pipeline(chosen)
+            board = Scoreboard(pipeline.legend.labels, renames, min_ious)
+            with closing(JsonLines(staging / LINES)) as lines:
+                for name, result, known in counted(subject.results(pipeline), count):
+                    board.add(answer_of(result, name), known)
+                    lines.write(result.to_json(name))
+            report |= {"detector": pipeline.backend_report, **board.figures(subject.gaps)}
+            report["config"] = chosen.model_dump(mode="json")
+        report["warnings"] = subject.notes + report["warnings"]
+        report = reports.compared(report, other) if other else report
+        reports.write_report(staging, report, board.worst, other)
 
-    title = source.absolute().name + (f", {split}" if split else "")
-    report = (
-        {"input": title, "detector": detector}
-        | report
-        | {"warnings": subject.notes + report["warnings"]}
-    )
-    report = reports.compared(report, other) if other else report
-    reports.write_report(out, report, board.worst, other)
+    _show(report, reports.headlines(report))
+    typer.echo(f"Report: {out / reports.HTML}")
+    if failures := reports.failures(requirements, report):
+        raise GbnetError("; ".join(failures))
+
+
+def _show(report: dict[str, Any], headlines: dict[str, float]) -> None:
     for warning in report["warnings"]:
         typer.echo(f"Warning: {warning}", err=True)
-    typer.echo(
-        f"{detector}: {report['frames']} frames, {report['frames_with_truth']} with ground truth"
-    )
-    for key, value in reports.headlines(report).items():
+    frames = f"{report['frames']} frame{'s' * (report['frames'] != 1)}"
+    typer.echo(f"{report['detector']}: {frames}, {report['frames_with_truth']} with ground truth")
+    for key, value in headlines.items():
         change = report.get("comparison", {}).get(key)
-        typer.echo(f"  {key:28}{value:8.3f}" + (f"  {change['change']:+.3f}" if change else ""))
-    typer.echo(f"Report: {out / reports.HTML}")
-    if failures := [text for wanted in requirements if (text := wanted.failure(report))]:
-        raise GbnetError("; ".join(failures))
+        typer.echo(f"  {key:34}{value:8.3f}" + (f"  {change['change']:+.3f}" if change else ""))
 
 
 def _pairs(words: list[str] | None, option: str) -> dict[str, str]:

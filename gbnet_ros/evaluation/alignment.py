@@ -58,6 +58,11 @@ def pair_frames(frames: Times, labels: Times) -> tuple[Ints, str | None]:
     return plain, None
 
 
+def unpaired(pairs: Ints, count: int) -> Ints:
+    """Return the numbers, below `count`, of the messages that `pair_frames` gave to no frame."""
+    return np.setdiff1d(np.arange(count), pairs)
+
+
 def _nearest(ours: Ints, theirs: Ints, within_ns: float) -> Ints:
     """Pair each time with the nearest of `theirs`, in rising order, so both can be streamed."""
     order = np.argsort(theirs, kind="stable")

@@ -85,7 +85,7 @@ class BoxScore:
                 )
             outcomes[d] = found
             t_ids, d_ids = np.array(theirs.ids, object)[t], np.array(ours.ids, object)[d]
-            if all(t_ids) and all(d_ids):
+            if all(t_ids):
                 ious = iou_bev(frame.truth, frame.boxes)
                 hits, asked = ious >= min_iou, trackable[t]
                 counted = hits[asked].any(0) | (frame.judged & ~hits.any(0))

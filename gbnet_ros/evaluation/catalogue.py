@@ -19,7 +19,8 @@ KNOWN = ", ".join(f"{name} ({marker})" for name, marker, _, _ in _LAYOUTS)
 def open_labelled_set(root: Path, split: str | None = None) -> LabelledSet | None:
     for name, marker, preset, list_entries in _LAYOUTS:
         if root.is_dir() and any(root.glob(marker)):
-            if not (entries := list_entries(root, split)):
+            labelled = LabelledSet(name, preset, list_entries(root, split))
+            if not labelled.count:
                 raise InputError(f"{root} has {name} labels but no clouds: download those too")
-            return LabelledSet(name, preset, entries)
+            return labelled
     return None

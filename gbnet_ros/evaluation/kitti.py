@@ -9,7 +9,7 @@ import numpy as np
 
 from gbnet_ros.arrays import Floats, Mask
 from gbnet_ros.errors import InputError
-from gbnet_ros.evaluation.labelled_sets import Entry, choose_split
+from gbnet_ros.evaluation.labelled_sets import Entry, choose_split, without_cloud
 from gbnet_ros.evaluation.truth import CameraView, Coverage, Objects, Truth
 from gbnet_ros.io.files import read_cloud
 
@@ -91,20 +91,20 @@ def tracking_entries(root: Path, split: str | None) -> list[Entry]:
         ]
         return _frame(scan, root / "training/calib" / labels.name, rows).truth()
 
-    parts = {
-        labels.stem: [
+    def sequence(labels: Path) -> list[Entry]:
+        scans = sorted((root / "training/velodyne" / labels.stem).glob("*.bin"))
+        absent = {row[0].zfill(6) for row in rows_of(labels)} - {scan.stem for scan in scans}
+        return [
             Entry(
                 f"{labels.stem}/{scan.name}",
                 partial(read_cloud, scan),
                 partial(truth, labels, scan),
                 n > 0,
             )
-            for n, scan in enumerate(
-                sorted((root / "training/velodyne" / labels.stem).glob("*.bin"))
-            )
-        ]
-        for labels in sorted(root.glob("training/label_02/*.txt"))
-    }
+            for n, scan in enumerate(scans)
+        ] + without_cloud(absent)
+
+    parts = {path.stem: sequence(path) for path in sorted(root.glob("training/label_02/*.txt"))}
     return choose_split(root, parts, split)
 
 

@@ -1,9 +1,9 @@
 """A data set's folder as a recording with truth."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from gbnet_ros.cloud import Cloud
 from gbnet_ros.errors import InputError
@@ -20,6 +20,7 @@ class Entry(NamedTuple):
     cloud: Callable[[], Cloud]
     truth: Callable[[], Truth]
     follows: bool = False  # the entry before, a tenth of a second later
+    has_cloud: bool = True  # False where a download holds only the frame's labels
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,13 @@ class LabelledSet:
     warnings: tuple[str, ...] = ()
 
     def __init__(self, name: str, preset: str, entries: list[Entry]) -> None:
-        self.name, self.preset, self.count, self._entries = name, preset, len(entries), entries
+        self._entries = [entry for entry in entries if entry.has_cloud]
+        self.name, self.preset, self.count = name, preset, len(self._entries)
+        self.without_cloud = len(entries) - self.count
+        if self.without_cloud:
+            self.warnings = (
+                f"{self.without_cloud} labelled frames of {name} have no cloud, and are left out",
+            )
 
     def events(self, offset_s: float = 0.0) -> Iterator[LabelledFrame]:
         stamp_ns = 0
@@ -64,6 +71,15 @@ class LabelledSet:
             stamp_ns += _PERIOD_NS if entry.follows else _BREAK_NS
             if number * _PERIOD_NS >= offset_s * 1e9:
                 yield LabelledFrame(entry, _BREAK_NS + number * _PERIOD_NS, stamp_ns)
+
+
+def without_cloud(names: Iterable[str]) -> list[Entry]:
+    """Return entries for labelled frames whose clouds are absent. They are counted, never read."""
+
+    def absent() -> NoReturn:
+        raise FileNotFoundError("it has no cloud")
+
+    return [Entry(name, absent, absent, has_cloud=False) for name in names]
 
 
 def choose_split(root: Path, parts: dict[str, list[Entry]], split: str | None) -> list[Entry]:

@@ -1,6 +1,7 @@
 """IoU and recall of point labels, and F1 of point instances."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,11 @@ class PointScore:
         if truth.instances is not None and ours.instances is not None:
             self._instances += _match_instances(ours.instances, truth.instances)
         return np.array([true not in (said, UNLABELLED) for true, said in names])[pairs]
+
+    def add_missed(self, counts: Mapping[str, int], instances: int) -> None:
+        """Take true points, by class, and true instances that the detector left without labels."""
+        self._confusion.update({(name, UNLABELLED): count for name, count in counts.items()})
+        self._instances[2] += instances
 
     def figures(self) -> dict[str, Any]:
         """The mean is over the classes that the truth holds."""

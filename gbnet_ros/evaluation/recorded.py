@@ -16,6 +16,7 @@ from gbnet_ros.io.salvage import Record
 from gbnet_ros.io.types import CLOUD, DETECTIONS, LABEL_INFO, STRING, TF
 from gbnet_ros.transforms import Transforms, stamp_ns
 
+# A median beyond this means that the sensor's stamps count from another epoch than the recorder's.
 _MAX_LATENCY_MS = 10_000
 _TRUTH_WORDS = {"truth", "groundtruth", "gt", "annotations", "labels"}
 
@@ -61,6 +62,7 @@ class Follower:
 
     def __init__(self, bag: BagReader, topic: str, frames: Times) -> None:
         self.topic, self._cursor, self.times = topic, _Cursor(bag, topic), times_of(bag, topic)
+        self.bag = bag
         self.numbers, self.note = pair_frames(frames, self.times)
 
     def at(self, frame: int) -> Any:
@@ -73,7 +75,7 @@ class LabelFollower:
     def __init__(self, bag: BagReader, prefix: str, frames: Times) -> None:
         self.follower: Follower | None = None
         topic, legend = prefix + messages.LABELS, prefix + messages.LEGEND
-        if bag.kinds.get(topic) == CLOUD and bag.counts[topic]:
+        if has_labels(bag, prefix):
             if bag.kinds.get(legend) != LABEL_INFO or not bag.counts[legend]:
                 raise InputError(f"{bag.path} has {topic} but not its names: record {legend} too")
             self.follower = Follower(bag, topic, frames)
@@ -86,13 +88,19 @@ class LabelFollower:
         return None, None
 
 
-class RecordedTruth:
-    """The truth of a bag: boxes on `topic`, point labels beside it, or both."""
+def has_labels(bag: BagReader, prefix: str) -> bool:
+    topic = prefix + messages.LABELS
+    return bag.kinds.get(topic) == CLOUD and bag.counts[topic] > 0
 
-    def __init__(self, bag: BagReader, topic: str | None, frames: Times) -> None:
+
+class RecordedTruth:
+    """The truth of a bag: boxes on `topic`, or else point labels alone. It is read forwards."""
+
+    def __init__(self, bag: BagReader, topic: str | None) -> None:
         self._bag, self._topic = bag, topic or messages.TRUTH
-        self._boxes = Follower(bag, topic, frames) if topic else None
-        self._labels = LabelFollower(bag, self._topic, frames)
+        self.times = times_of(bag, topic or self._topic + messages.LABELS)
+        self._boxes = _Cursor(bag, topic) if topic else None
+        self._labels = LabelFollower(bag, self._topic, self.times)
         self._coverage = (
             _Cursor(bag, self._topic + messages.COVERAGE)
             if preset_of(bag, topic) is not None
@@ -101,22 +109,16 @@ class RecordedTruth:
         self._transforms = Transforms()
         self._moving: Iterator[Record] | None = None
         self._known_ns = -1
-        followers = [f for f in (self._boxes, self._labels.follower) if f]
-        self.notes = [f.note for f in followers if f.note]
-        if followers and (
-            left := len(followers[0].times.stamps_ns) - int((followers[0].numbers >= 0).sum())
-        ):
-            self.notes.append(
-                f"{left} messages of {followers[0].topic} have no answer, and are not scored"
-            )
+        self.note = self._labels.follower.note if self._labels.follower else None
 
-    def at(self, frame: int, frame_id: str) -> Truth | None:
-        """Return the truth for a frame, with its boxes in `frame_id`."""
-        points, message = self._labels.at(frame)[0], self._boxes and self._boxes.at(frame)
-        if not self._boxes or not message:
-            return Truth(Objects.of(()), points) if points and not self._boxes else None
+    def at(self, number: int, frame_id: str) -> Truth:
+        """Return the truth's message `number`, with its boxes in `frame_id`."""
+        points = self._labels.at(number)[0]
+        if not self._boxes:
+            return Truth(Objects.of(()), points)
+        message = self._boxes.at(number)
         objects, coverage = messages.read_objects(message, self._topic), Coverage()
-        if self._coverage and (text := self._coverage.at(self._boxes.numbers[frame])):
+        if self._coverage and (text := self._coverage.at(number)):
             coverage = messages.read_coverage(text, self._topic + messages.COVERAGE)
         own, target = message.header.frame_id.lstrip("/"), frame_id.lstrip("/")
         if own and target and own != target:
@@ -148,22 +150,24 @@ class RecordedAnswers:
     ) -> None:
         self._bag, self._topic, self.times = bag, topic, times_of(bag, topic)
         self._labels = LabelFollower(bag, topic.rpartition("/")[0], self.times)
-        self._clouds, self._since_ns = None, self.times.stamps_ns
+        self.clouds: Follower | None = None
+        self._latencies_ms = (self.times.recorded_ns - self.times.stamps_ns) / 1e6
+        if not 0 < np.median(self._latencies_ms) < _MAX_LATENCY_MS:
+            self._latencies_ms[:] = np.nan
         for holder in filter(None, (bag, source)):
             names = [t for t in sensor_topics(holder.topics(CLOUD)) if cloud_topic in (None, t)]
-            if len(names) == 1 and holder.counts[names[0]] and not self._clouds:
-                self._clouds = clouds = Follower(holder, names[0], self.times)
+            if len(names) == 1 and holder.counts[names[0]] and not self.clouds:
+                self.clouds = clouds = Follower(holder, names[0], self.times)
                 if holder is bag:  # One recorder's clock timed both.
-                    self._since_ns = np.where(
-                        clouds.numbers >= 0, clouds.times.recorded_ns[clouds.numbers], 0
-                    )
+                    waits_ns = self.times.recorded_ns - clouds.times.recorded_ns[clouds.numbers]
+                    self._latencies_ms = np.where(clouds.numbers >= 0, waits_ns / 1e6, np.nan)
 
     def __iter__(self) -> Iterator[tuple[Answer, str]]:
         """Yield each answer, and its frame's name."""
         for number, record in enumerate(self._bag.messages([self._topic])):
             message, (points, labelled) = bags.content(record), self._labels.at(number)
             cloud, frame_id = (
-                labelled or (self._clouds and self._clouds.at(number)),
+                labelled or (self.clouds and self.clouds.at(number)),
                 message.header.frame_id,
             )
             xyz = (
@@ -171,9 +175,8 @@ class RecordedAnswers:
                 if cloud and cloud.header.frame_id == frame_id
                 else None
             )
-            # A sensor's stamps may count from another epoch.
-            ms = (record.time_ns - int(self._since_ns[number])) / 1e6
-            timing = {"latency": ms} if 0 < ms < _MAX_LATENCY_MS else {}
+            ms = float(self._latencies_ms[number])
+            timing = {"latency": ms} if ms > 0 else {}
             objects = messages.read_objects(message, self._topic)
             yield Answer(f"{self._topic}#{number}", objects, timing, points, xyz), frame_id
 

@@ -11,9 +11,14 @@ from typing import Any
 from gbnet_ros.config import flatten
 from gbnet_ros.errors import ConfigError, InputError
 from gbnet_ros.evaluation.scoreboard import FORMAT_VERSION, BadFrame
-from gbnet_ros.io.output import write_whole
+from gbnet_ros.io.output import holds, write_whole
 
 JSON, HTML = "report.json", "report.html"
+#: How to tell each file from a user's own of the same name.
+FILES = {
+    JSON: holds(b'"format_version"', b'"frames_with_truth"'),
+    HTML: holds(b"<title>gbnet eval: "),
+}
 Report = dict[str, Any]
 _HEADLINES = (
     *("ap_bev.", "map_bev", "ap_3d.", "map_3d", "recall_3d", "precision_3d", "mota.", "idf1."),
@@ -44,6 +49,24 @@ class Requirement:
             side = "above" if self.is_ceiling else "below"
             return f"{self.key} is {value:.4g}, {side} {self.bound:g}"
         return None
+
+
+def failures(requirements: Sequence[Requirement], report: Report) -> list[str]:
+    """Return what is not met. Frames that are missing fail any requirement, unless allowed for."""
+    found = [text for wanted in requirements if (text := wanted.failure(report))]
+    named = {wanted.key for wanted in requirements}
+    if named and report["answered_share"] < 1 and "answered_share" not in named:
+        share = math.floor(report["answered_share"] * 1000) / 1000
+        found.append(
+            f"only {share:.1%} of the frames were answered: to accept that, add --require "
+            f"answered_share={share:g}"
+        )
+    if named and report["damaged_bags"] and "damaged_bags" not in named:
+        found.append(
+            "a bag is damaged, so frames may be missing: to accept that, add --require "
+            f"'damaged_bags<={report['damaged_bags']}'"
+        )
+    return found
 
 
 def read_report(path: Path) -> Report:

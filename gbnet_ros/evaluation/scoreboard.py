@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,6 +31,17 @@ class BadFrame:
     wrong: Mask
 
 
+@dataclass
+class Gaps:
+    """What an input lacks, beyond the frames that reach the scoreboard."""
+
+    truth_without_cloud: int = 0
+    #: Beside recorded answers: the sensor's clouds, and those of them that have no answer.
+    clouds: int = 0
+    clouds_unanswered: int = 0
+    damaged_bags: int = 0
+
+
 class Scoreboard:
     """`vocabulary` is what the detector can say. For a recording it is not known beforehand."""
 
@@ -49,12 +61,17 @@ class Scoreboard:
         self._track_frames: Counter[str] = Counter()
         self._timings: dict[str, array] = defaultdict(lambda: array("f"))
         self._true_labels: set[str] = set()
+        self._point_names: set[str] = set()  # what the detector can call a point
+        self._unlabelled_points: Counter[str] = Counter()
+        self._unlabelled_instances, self._gives_instances = 0, False
         self._warnings: Counter[str] = Counter()
         self.worst: list[BadFrame] = []
 
     def add(self, answer: Answer, truth: Truth | None) -> None:
         objects = replace(answer.objects, names=self._names(answer.objects.names))
-        self._frames.update(all=1, scored=truth is not None)
+        self._frames["all"] += 1
+        self._frames["scored"] += truth is not None
+        self._frames["unanswered"] += answer.is_missing
         self._objects.update(objects.names)
         self._said.update(objects.names)
         self._track_frames.update(filter(None, objects.ids))
@@ -83,17 +100,21 @@ class Scoreboard:
             )
             self.worst = sorted([*self.worst, frame], key=lambda bad: -bad.badness)[:_WORST]
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self, gaps: Gaps | None = None) -> dict[str, Any]:
+        gaps = gaps or Gaps()
         lengths = np.array(list(self._track_frames.values()) or [0])
-        notes = self._check_names()
+        notes = self._gap_notes(gaps) + self._check_names()
         scored = self._said if self._is_closed else self._boxes.labelled
         return {
             "format_version": FORMAT_VERSION,
             "frames": self._frames["all"],
             "frames_with_truth": self._frames["scored"],
+            "frames_unanswered": self._frames["unanswered"],
+            "answered_share": self._answered_share(gaps),
+            "damaged_bags": gaps.damaged_bags,
             "ap_bev": {},
             **self._boxes.figures(scored),
-            **self._points.figures(),
+            **self._point_figures(),
             "objects": dict(self._objects.most_common()),
             "tracks": {
                 "count": len(self._track_frames),
@@ -115,8 +136,51 @@ class Scoreboard:
             "warnings": notes + [f"in {n} frames: {text}" for text, n in self._warnings.items()],
         }
 
+    def _answered_share(self, gaps: Gaps) -> float:
+        """The lower of the share of frames and the share of recorded clouds that were answered."""
+        frames = self._frames["all"] + gaps.truth_without_cloud
+        return min(
+            (self._frames["all"] - self._frames["unanswered"]) / max(frames, 1),
+            1 - gaps.clouds_unanswered / max(gaps.clouds, 1),
+        )
+
+    def _gap_notes(self, gaps: Gaps) -> list[str]:
+        notes = []
+        if count := self._frames["unanswered"]:
+            notes.append(
+                f"{count} of {self._frames['all']} frames have no answer: whatever is labelled in "
+                "them counts as missed"
+            )
+        if gaps.clouds_unanswered > count:
+            notes.append(f"{gaps.clouds_unanswered} of {gaps.clouds} clouds have no answer")
+        if self._point_names and (count := self._frames["without_point_labels"]):
+            notes.append(f"{count} answers have no point labels: their points count as wrong")
+        return notes
+
+    def _point_figures(self) -> dict[str, Any]:
+        """If the detector labels points at all, those that it left without labels are wrong."""
+        missed = {
+            name: count
+            for name, count in self._unlabelled_points.items()
+            if count and name in self._point_names - {UNLABELLED}
+        }
+        points = deepcopy(self._points)
+        points.add_missed(missed, self._unlabelled_instances * self._gives_instances)
+        return points.figures()
+
+    def _note_unlabelled(self, truth: PointLabels) -> None:
+        counts = np.bincount(truth.labels).tolist()
+        for name, count in zip(self._names(truth.names), counts, strict=False):
+            self._unlabelled_points[name] += count
+        if truth.instances is not None:
+            self._unlabelled_instances += int(np.count_nonzero(np.unique(truth.instances)))
+
     def _compare_points(self, answer: Answer, truth: PointLabels | None) -> Mask | None:
-        if answer.points is None or truth is None:
+        if truth is None:
+            return None
+        if answer.points is None:
+            self._frames["without_point_labels"] += not answer.is_missing
+            self._note_unlabelled(truth)
             return None
         if len(answer.points.labels) != len(truth.labels):
             raise InputError(
@@ -125,6 +189,8 @@ class Scoreboard:
             )
         ours, names = self._names(answer.points.names), self._names(truth.names)
         self._said.update(ours)
+        self._point_names.update(ours)
+        self._gives_instances |= answer.points.instances is not None
         self._true_labels.update(
             names[label] for label in np.flatnonzero(np.bincount(truth.labels))
         )

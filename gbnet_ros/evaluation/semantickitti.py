@@ -7,7 +7,7 @@ import numpy as np
 
 from gbnet_ros.arrays import Ints, Mask
 from gbnet_ros.errors import InputError
-from gbnet_ros.evaluation.labelled_sets import Entry, choose_split
+from gbnet_ros.evaluation.labelled_sets import Entry, choose_split, without_cloud
 from gbnet_ros.evaluation.truth import UNLABELLED, Objects, PointLabels, Truth
 from gbnet_ros.io.files import read_cloud
 
@@ -52,6 +52,10 @@ def entries(root: Path, split: str | None) -> list[Entry]:
             )
             for path, before in zip(paths, [None, *paths], strict=False)
         ]
+        + without_cloud(
+            {labels.stem for labels in (root / "sequences" / name).glob("labels/[!.]*.label")}
+            - {path.stem for path in paths}
+        )
         for name, paths in scans(root).items()
     }
     return choose_split(root, parts, VALIDATION_SEQUENCE if split == "val" else split)

@@ -1,17 +1,20 @@
 """What `gbnet eval` and `gbnet extract` are given: clouds, truth and recorded answers."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from gbnet_ros.arrays import Floats, Ints
 from gbnet_ros.errors import InputError
 from gbnet_ros.evaluation import messages, recorded
-from gbnet_ros.evaluation.alignment import Times, pair_frames
+from gbnet_ros.evaluation.alignment import Times, pair_frames, unpaired
 from gbnet_ros.evaluation.catalogue import open_labelled_set
 from gbnet_ros.evaluation.labelled_sets import LabelledFrame, LabelledSet
 from gbnet_ros.evaluation.recorded import RecordedAnswers, RecordedTruth, times_of
+from gbnet_ros.evaluation.scoreboard import Gaps
 from gbnet_ros.evaluation.truth import Answer, Objects, PointLabels, Truth
 from gbnet_ros.io import bags
 from gbnet_ros.io.bags import BagReader
@@ -23,6 +26,8 @@ from gbnet_ros.result import Result
 
 
 def answer_of(result: Result, source: str) -> Answer:
+    if result.error:
+        return replace(Answer.missing(source, result.cloud.xyz), warnings=(result.error,))
     points = PointLabels(result.legend.labels, result.labels, result.instances)
     return Answer(
         source,
@@ -50,13 +55,15 @@ class Subject:
             raise InputError(f"{path} is not a data set's folder: leave out --split")
         self._bag = BagReader(path) if not self._set and bags.is_bag(path) else None
         self._truth_topic, self.preset = None, self._set.preset if self._set else "lidar"
-        self.notes: list[str] = []
+        self.notes: list[str] = list(self._set.warnings) if self._set else []
+        #: Whole once `results` or `answers` has been read.
+        self.gaps = Gaps(truth_without_cloud=self._set.without_cloud if self._set else 0)
         if bag := self._bag:
             guesses = [name for name in bag.topics(DETECTIONS) if recorded.is_truth(name)]
             guesses = [messages.TRUTH] if messages.TRUTH in guesses else guesses
             self._truth_topic = recorded.one_topic(bag, guesses, truth, "--truth")
             self.preset = recorded.preset_of(bag, self._truth_topic) or "lidar"
-            self.notes += bag.warnings
+            self._note_damage(bag)
 
     def clouds(self) -> Recording:
         if self._bag:
@@ -65,11 +72,11 @@ class Subject:
 
     def results(self, pipeline: Pipeline) -> Iterator[tuple[str, Result, Truth | None]]:
         """Run the clouds through a pipeline."""
-        recording, truth = self.clouds(), None
-        if (bag := self._bag) and (
-            self._truth_topic or messages.TRUTH + messages.LABELS in bag.kinds
-        ):
-            truth = self._recorded_truth(bag, times_of(bag, recording.topic))
+        recording, bag = self.clouds(), self._bag
+        truth, pairs = self._recorded_truth(), np.zeros(0, int)
+        if bag and truth:
+            pairs = self._pair(times_of(bag, recording.topic), truth.times)
+            self._note_cloudless(len(unpaired(pairs, len(truth.times.stamps_ns))), truth.times)
         elif bag and (
             others := [
                 t for t, kind in bag.kinds.items() if kind == DETECTIONS or recorded.is_truth(t)
@@ -84,12 +91,10 @@ class Subject:
                 raise result
             if isinstance(frame, LabelledFrame):
                 yield frame.source, result, frame.truth()
+            elif truth and pairs[number] >= 0:
+                yield frame.source, result, truth.at(pairs[number], result.cloud.frame_id)
             else:
-                yield (
-                    frame.source,
-                    result,
-                    truth.at(number, result.cloud.frame_id) if truth else None,
-                )
+                yield frame.source, result, None
 
     def recording_of(
         self, detections: str | None, topic: str | None
@@ -98,7 +103,7 @@ class Subject:
         bag = self._bag
         if detections and bags.is_bag(Path(detections)):
             bag = BagReader(Path(detections))
-            self.notes += bag.warnings
+            self._note_damage(bag)
         elif detections:
             topic = detections
         if bag is None:
@@ -117,35 +122,84 @@ class Subject:
         return None
 
     def answers(self, bag: BagReader, topic: str) -> Iterator[tuple[Answer, Truth | None]]:
-        """Read the answers that a node gave."""
+        """Read the answers that a node gave, and give a missing one for each frame it skipped."""
         said = RecordedAnswers(bag, topic, self._bag, self._topic)
-        truth = self._recorded_truth(self._bag, said.times) if self._bag else None
-        known = self._from_set(self._set, said.times) if self._set else None
-        for number, (answer, frame_id) in enumerate(said):
-            if known and (frame := next(known)):
-                own = frame.cloud()
-                if frame_id not in ("", own.frame_id):
-                    raise InputError(
-                        f"{topic} is in the frame '{frame_id}', not '{own.frame_id}': publish "
-                        "it in that"
-                    )
-                yield replace(answer, xyz=own.xyz), frame.truth()
-            else:
-                yield answer, truth.at(number, frame_id) if truth else None
+        if clouds := said.clouds:
+            self.gaps.clouds = len(clouds.times.stamps_ns)
+            self.gaps.clouds_unanswered = len(unpaired(clouds.numbers, self.gaps.clouds))
+        truth = _SetTruth(self._set, topic) if self._set else self._recorded_truth()
+        if truth is None:
+            yield from ((answer, None) for answer, _ in said)
+            return
+        pairs = self._pair(said.times, truth.times)
+        skipped = deque(self._skipped(pairs, truth.times, said))
 
-    def _recorded_truth(self, bag: BagReader, frames: Times) -> RecordedTruth:
-        truth = RecordedTruth(bag, self._truth_topic, frames)
-        self.notes += truth.notes
+        def missing_before(limit: float, frame_id: str) -> Iterator[tuple[Answer, Truth]]:
+            while skipped and skipped[0] < limit:
+                number = skipped.popleft()
+                yield Answer.missing(f"{truth.times.topic}#{number}"), truth.at(number, frame_id)
+
+        frame_id = ""
+        for (answer, frame_id), number in zip(said, pairs, strict=True):
+            yield from missing_before(number, frame_id)
+            if number < 0:
+                yield answer, None
+            elif isinstance(truth, _SetTruth):
+                yield replace(answer, xyz=truth.xyz(number, frame_id)), truth.at(number, frame_id)
+            else:
+                yield answer, truth.at(number, frame_id)
+        yield from missing_before(np.inf, frame_id)
+
+    def _skipped(self, pairs: Ints, truth: Times, said: RecordedAnswers) -> Ints:
+        """Return the truth's messages that have no answer, unless they are seen to lack a cloud."""
+        skipped = unpaired(pairs, len(truth.stamps_ns))
+        # Only the truth's own bag is sure to hold every cloud that the node was offered.
+        if len(skipped) and said.clouds and said.clouds.bag is self._bag:
+            with_cloud = np.intersect1d(skipped, pair_frames(said.clouds.times, truth)[0])
+            self._note_cloudless(len(skipped) - len(with_cloud), truth)
+            return with_cloud
+        return skipped
+
+    def _recorded_truth(self) -> RecordedTruth | None:
+        bag = self._bag
+        if not bag or not (self._truth_topic or recorded.has_labels(bag, messages.TRUTH)):
+            return None
+        truth = RecordedTruth(bag, self._truth_topic)
+        self.notes += [truth.note] if truth.note else []
         return truth
 
-    def _from_set(self, labelled: LabelledSet, frames: Times) -> Iterator[LabelledFrame | None]:
-        """A set has the stamps that `gbnet convert` gives it."""
-        own = list(labelled.events())
-        times = Times(labelled.name, *np.array([(f.stamp_ns, f.time_ns) for f in own]).T)
-        numbers, note = pair_frames(frames, times)
+    def _pair(self, frames: Times, truth: Times) -> Ints:
+        pairs, note = pair_frames(frames, truth)
         self.notes += [note] if note else []
-        if left := len(own) - int((numbers >= 0).sum()):
-            self.notes.append(
-                f"{left} frames of {labelled.name} have no answer, and are not scored"
+        return pairs
+
+    def _note_cloudless(self, count: int, truth: Times) -> None:
+        self.gaps.truth_without_cloud += count
+        if count:
+            self.notes.append(f"{count} messages of {truth.topic} have no cloud, and are left out")
+
+    def _note_damage(self, bag: BagReader) -> None:
+        self.notes += bag.warnings
+        self.gaps.damaged_bags += bool(bag.warnings)
+
+
+class _SetTruth:
+    """A data set's truth, under the stamps that `gbnet convert` gives it."""
+
+    def __init__(self, labelled: LabelledSet, answers_topic: str) -> None:
+        self._frames, self._answers_topic = list(labelled.events()), answers_topic
+        times = np.array([(frame.stamp_ns, frame.time_ns) for frame in self._frames])
+        self.times = Times(labelled.name, *times.T)
+
+    def at(self, number: int, _frame_id: str) -> Truth:
+        return self._frames[number].truth()
+
+    def xyz(self, number: int, frame_id: str) -> Floats:
+        """Return a frame's points. Answers in another frame are refused, for a set has no TF."""
+        cloud = self._frames[number].cloud()
+        if frame_id not in ("", cloud.frame_id):
+            raise InputError(
+                f"{self._answers_topic} is in the frame '{frame_id}', not '{cloud.frame_id}': "
+                "publish it in that"
             )
-        return (own[number] if number >= 0 else None for number in numbers)
+        return cloud.xyz

@@ -7,7 +7,7 @@ import numpy as np
 
 from gbnet_ros.arrays import Floats
 from gbnet_ros.cloud import Cloud, check_size
-from gbnet_ros.evaluation.labelled_sets import Entry, choose_split
+from gbnet_ros.evaluation.labelled_sets import Entry, choose_split, without_cloud
 from gbnet_ros.evaluation.truth import Coverage, Objects, Truth
 from gbnet_ros.geometry.levelling import Level
 
@@ -21,6 +21,8 @@ def entries(root: Path, split: str | None) -> list[Entry]:
         Entry(path.name.removesuffix("_pc.npz"), partial(read_cloud, path), partial(_truth, path))
         for path in sorted(root.glob("*_pc.npz"))
     ]
+    labelled = {path.name.removesuffix("_bbox.npy") for path in root.glob("[!.]*_bbox.npy")}
+    found += without_cloud(labelled - {entry.source for entry in found})
     return choose_split(root, {root.resolve().name.rpartition("_")[2]: found}, split)
 
 

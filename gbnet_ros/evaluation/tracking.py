@@ -22,6 +22,9 @@ class TrackScore:
         self, truth_ids: Sequence[str], ids: Sequence[str], ious: Floats, min_iou: float
     ) -> None:
         """Take one frame, with `ious` [truth, ours]. A pair that still overlaps stays a pair."""
+        self._counts["identified"] += sum(map(bool, ids))
+        # A box without an id is a track of one frame.
+        ids = [own or f"\0{self._counts['boxes'] + n}" for n, own in enumerate(ids)]
         close = ious >= min_iou
         self._together.update((truth_ids[t], ids[d]) for t, d in np.argwhere(close))
         self._truth_ids.update(truth_ids)
@@ -44,7 +47,7 @@ class TrackScore:
         objects, boxes, matches, switches = map(
             self._counts.__getitem__, ("objects", "boxes", "matches", "switches")
         )
-        if objects <= len(self._truth_ids):
+        if objects <= len(self._truth_ids) or (boxes and not self._counts["identified"]):
             return None
         return {
             "mota": 1 - (objects + boxes - 2 * matches + switches) / objects,

@@ -115,3 +115,8 @@ class Answer:
     points: PointLabels | None = None
     xyz: Floats | None = None  # for pictures
     warnings: tuple[str, ...] = ()
+    is_missing: bool = False  # The detector said nothing of this frame, or was blind.
+
+    @classmethod
+    def missing(cls, source: str, xyz: Floats | None = None) -> "Answer":
+        return cls(source, Objects.of(()), {}, xyz=xyz, is_missing=True)
