@@ -119,18 +119,20 @@ def evaluate(
         report = reports.compared(report, other) if other else report
         reports.write_report(staging, report, board.worst, other)
 
-    _show(report, reports.headlines(report))
+    _show(report, reports.headlines(report), reports.rules(report))
     typer.echo(f"Report: {out / reports.HTML}")
     if failures := reports.failures(requirements, report):
         raise GbnetError("; ".join(failures))
 
 
-def _show(report: dict[str, Any], headlines: dict[str, float]) -> None:
+def _show(report: dict[str, Any], headlines: dict[str, float], rules: dict[str, str]) -> None:
     for warning in report["warnings"]:
         typer.echo(f"Warning: {warning}", err=True)
     frames = f"{report['frames']} frame{'s' * (report['frames'] != 1)}"
     typer.echo(f"{report['detector']}: {frames}, {report['frames_with_truth']} with ground truth")
     for key, value in headlines.items():
+        for start in [start for start in rules if key.startswith(start)]:
+            typer.echo(f"{rules.pop(start)}:")
         change = report.get("comparison", {}).get(key)
         typer.echo(f"  {key:34}{value:8.3f}" + (f"  {change['change']:+.3f}" if change else ""))
 

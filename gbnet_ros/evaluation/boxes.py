@@ -11,16 +11,22 @@ import numpy as np
 
 from gbnet_ros.arrays import Floats, Ints, Mask
 from gbnet_ros.evaluation.alignment import common_level, upright
-from gbnet_ros.evaluation.detection import FALSE, IGNORED, Comparison, calibration_error, precisions
+from gbnet_ros.evaluation.detection import (
+    FALSE,
+    IGNORED,
+    OVERLAPS,
+    Comparison,
+    calibration_error,
+    precisions,
+)
 from gbnet_ros.evaluation.points import nested
 from gbnet_ros.evaluation.tracking import TrackScore
 from gbnet_ros.evaluation.truth import UNLABELLED, Objects, Truth
 from gbnet_ros.geometry.boxes import contains
 from gbnet_ros.geometry.levelling import Level
-from gbnet_ros.geometry.overlap import iou_3d, iou_bev
+from gbnet_ros.geometry.overlap import iou_bev
 from gbnet_ros.result import UNKNOWN
 
-OVERLAPS = {"bev": iou_bev, "3d": iou_3d}
 MISSED, NOTHING = "(missed)", "(nothing)"
 _VEHICLE_IOU = {"car": 0.5, "truck": 0.5}
 _OTHER_IOU = 0.25

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gbnet_ros.arrays import Floats, Ints, Mask
-from gbnet_ros.geometry.overlap import iou_bev
+from gbnet_ros.geometry.overlap import iou_3d, iou_bev
 
 Overlap = Callable[[Floats, Floats], Floats]
+OVERLAPS = {"bev": iou_bev, "3d": iou_3d}
 FALSE, IGNORED = -1, -2
 RECALLS = np.arange(1, 41) / 40
 _CALIBRATION_BINS = 10
@@ -41,13 +42,19 @@ class Comparison:
         return outcomes
 
 
-def precisions(scores: Floats, hits: Mask, required: int) -> Floats:
-    """Return the interpolated precision at each of `RECALLS`. Their mean is KITTI's AP."""
+def precisions(
+    scores: Floats, hits: Mask | Floats, required: int, false: Floats | None = None
+) -> Floats:
+    """Return the interpolated precision at each of `RECALLS`. Their mean is the AP.
+
+    Each score adds its `hits` and its `false` boxes. By default it is one or the other.
+    """
     order = np.argsort(-scores, kind="stable")
     # No threshold parts equal scores, so only the last of them is a point on the curve.
     ends = np.flatnonzero(np.diff(scores[order], append=-np.inf))
     found = np.cumsum(hits[order])[ends]
-    best = np.maximum.accumulate(np.append(found / (ends + 1), 0)[::-1])[::-1]
+    said = ends + 1 if false is None else found + np.cumsum(false[order])[ends]
+    best = np.maximum.accumulate(np.append(found / np.maximum(said, 1), 0)[::-1])[::-1]
     return best[np.searchsorted(found, RECALLS * required - 1e-9)]
 
 

@@ -1,7 +1,7 @@
 """The KITTI object and tracking sets, with their boxes moved into the LiDAR's frame."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -10,7 +10,14 @@ import numpy as np
 from gbnet_ros.arrays import Floats, Mask
 from gbnet_ros.errors import InputError
 from gbnet_ros.evaluation.labelled_sets import Entry, choose_split, without_cloud
-from gbnet_ros.evaluation.truth import CameraView, Coverage, Objects, Truth
+from gbnet_ros.evaluation.truth import (
+    CameraView,
+    Coverage,
+    KittiLabels,
+    KittiObject,
+    Objects,
+    Truth,
+)
 from gbnet_ros.io.files import read_cloud
 
 _CLASSES = {
@@ -39,6 +46,7 @@ class KittiFrame:
     moderate: Mask  # [B]: easy or moderate, by KITTI's rules
     trackable: Mask  # [B]: counted by the tracking benchmark, which takes largely hidden ones too
     view: CameraView
+    labels: KittiLabels | None = None  # in the object set, whose benchmark we can score
 
     def truth(self) -> Truth:
         coverage = Coverage(
@@ -46,6 +54,7 @@ class KittiFrame:
             view=self.view,
             optional=np.flatnonzero(~self.moderate).tolist(),
             untracked=np.flatnonzero(~self.trackable).tolist(),
+            kitti=self.labels,
         )
         return Truth(Objects.upright(self.classes, self.boxes, self.track_ids), None, coverage)
 
@@ -89,7 +98,9 @@ def tracking_entries(root: Path, split: str | None) -> list[Entry]:
             for row in rows_of(labels)
             if int(row[0]) == int(scan.stem)
         ]
-        return _frame(scan, root / "training/calib" / labels.name, rows).truth()
+        return replace(
+            _frame(scan, root / "training/calib" / labels.name, rows), labels=None
+        ).truth()
 
     def sequence(labels: Path) -> list[Entry]:
         scans = sorted((root / "training/velodyne" / labels.stem).glob("*.bin"))
@@ -135,6 +146,17 @@ def _frame(scan: Path, calibration: Path, rows: list[list[str]]) -> KittiFrame:
     truncated, occluded, _, _, top, _, bottom, height, width, length, x, y, z, angle = values.T
     centres = np.column_stack([x, y - height / 2, z]) @ to_lidar[:3, :3].T + to_lidar[:3, 3]
     ahead = np.column_stack([np.cos(angle), 0 * angle, -np.sin(angle)]) @ to_lidar[:3, :3].T
+    camera_boxes = np.column_stack([x, z, height / 2 - y, length, width, height, -angle]).tolist()
+    labels = [
+        KittiObject(
+            label=row[1],
+            truncation=truncated[n],
+            occlusion=occluded[n],
+            height_px=bottom[n] - top[n],
+            box=camera_boxes[n],
+        )
+        for n, row in enumerate(objects)
+    ]
     return KittiFrame(
         path=scan,
         boxes=np.column_stack(
@@ -150,4 +172,5 @@ def _frame(scan: Path, calibration: Path, rows: list[list[str]]) -> KittiFrame:
             min_height_px=_MIN_HEIGHT_PX,
             dont_care_px=[row[5:9] for row in rows if row[1] == "DontCare"],
         ),
+        labels=KittiLabels(to_camera=to_camera[:3].ravel().tolist(), objects=labels),
     )

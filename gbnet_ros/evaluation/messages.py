@@ -27,7 +27,10 @@ def truth_messages(cloud: Cloud, truth: Truth) -> Messages:
     ]
     topics = {
         TRUTH: (DETECTIONS, messages.boxes(cloud, found)),
-        TRUTH + COVERAGE: (STRING, serialise(msg.String(truth.coverage.model_dump_json()))),
+        TRUTH + COVERAGE: (
+            STRING,
+            serialise(msg.String(truth.coverage.model_dump_json(exclude_none=True))),
+        ),
     }
     if points := truth.points:
         if len(points.labels) != len(cloud.xyz):

@@ -122,7 +122,8 @@ class RecordedTruth:
             coverage = messages.read_coverage(text, self._topic + messages.COVERAGE)
         own, target = message.header.frame_id.lstrip("/"), frame_id.lstrip("/")
         if own and target and own != target:
-            objects = moved(objects, self._lookup(target, own, stamp_ns(message.header)))
+            matrix = self._lookup(target, own, stamp_ns(message.header))
+            objects, coverage = moved(objects, matrix), coverage.moved(matrix)
         return Truth(objects, points, coverage)
 
     def _lookup(self, target: str, source: str, at_ns: int) -> np.ndarray:

@@ -23,6 +23,7 @@ Report = dict[str, Any]
 _HEADLINES = (
     *("ap_bev.", "map_bev", "ap_3d.", "map_3d", "recall_3d", "precision_3d", "mota.", "idf1."),
     *("point_miou", "point_iou.", "instance_f1", "timing_ms.total.p50", "timing_ms.latency.p50"),
+    *("kitti_ap_bev.", "kitti_ap_3d.", "kitti_uncapped_ap_3d."),
 )
 
 
@@ -82,6 +83,21 @@ def read_report(path: Path) -> Report:
     return dict(report)
 
 
+def rules(report: Report) -> dict[str, str]:
+    """Return the rule behind each family of AP in the report, by the start of its keys."""
+    found = {}
+    if limits := report.get("min_iou"):
+        listed = ", ".join(f"{name} {value:g}" for name, value in limits.items())
+        found["ap_"] = f"AP at 40 recall points, by gbnet's rule: IoU of at least {listed}"
+    if "kitti_ap_3d" in report:
+        found["kitti_ap_"] = (
+            "AP at 40 recall points, by the KITTI devkit's rule: IoU above 0.7 for cars and 0.5 "
+            "for pedestrians and cyclists"
+        )
+        found["kitti_uncapped_ap_"] = "The same, without the devkit's cap on small sets"
+    return found
+
+
 def headlines(report: Report) -> dict[str, float]:
     numbers = _numbers(report)
     return {
@@ -128,6 +144,7 @@ def write_report(
     page = templates.get_template(HTML).render(
         report=report,
         headlines=headlines(report),
+        rules=rules(report),
         columns=_columns,
         curves=[pictures.curves(report, other, kind) for kind in ("bev", "3d") if report["ap_bev"]],
         worst=[pictures.frame(bad, set(report.get("ap_bev", ()))) for bad in worst],

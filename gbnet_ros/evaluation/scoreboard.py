@@ -13,6 +13,7 @@ from gbnet_ros.arrays import Floats, Mask
 from gbnet_ros.errors import InputError
 from gbnet_ros.evaluation.boxes import BoxScore, Verdict
 from gbnet_ros.evaluation.detection import FALSE
+from gbnet_ros.evaluation.kitti_benchmark import KittiScore
 from gbnet_ros.evaluation.names import Names
 from gbnet_ros.evaluation.points import PointScore
 from gbnet_ros.evaluation.truth import UNLABELLED, Answer, PointLabels, Truth
@@ -56,6 +57,7 @@ class Scoreboard:
         limits = min_ious or {}
         self._boxes = BoxScore(dict(zip(self._names(limits), limits.values(), strict=True)))
         self._points = PointScore()
+        self._kitti = KittiScore()
         self._frames: Counter[str] = Counter()
         self._objects: Counter[str] = Counter()
         self._track_frames: Counter[str] = Counter()
@@ -84,6 +86,8 @@ class Scoreboard:
             objects,
             replace(truth, objects=replace(truth.objects, names=self._names(truth.objects.names))),
         )
+        if truth.coverage.kitti and truth.coverage.view:
+            self._kitti.add(objects, truth.coverage.kitti, truth.coverage.view)
         wrong = self._compare_points(answer, truth.points)
         false = (verdict.outcomes == FALSE) & np.isin(verdict.names, list(self._boxes.labelled))
         badness = (
@@ -103,7 +107,7 @@ class Scoreboard:
     def figures(self, gaps: Gaps | None = None) -> dict[str, Any]:
         gaps = gaps or Gaps()
         lengths = np.array(list(self._track_frames.values()) or [0])
-        notes = self._gap_notes(gaps) + self._check_names()
+        notes = self._gap_notes(gaps) + self._check_names() + self._kitti.notes()
         scored = self._said if self._is_closed else self._boxes.labelled
         return {
             "format_version": FORMAT_VERSION,
@@ -114,6 +118,7 @@ class Scoreboard:
             "damaged_bags": gaps.damaged_bags,
             "ap_bev": {},
             **self._boxes.figures(scored),
+            **self._kitti.figures(),
             **self._point_figures(),
             "objects": dict(self._objects.most_common()),
             "tracks": {

@@ -14,6 +14,9 @@ from gbnet_ros.reporting import posed
 from gbnet_ros.result import Detection
 
 UNLABELLED = "unlabeled"
+#: Levels KITTI's rectified camera frame, whose y points down, to x right, y forward and z up.
+KITTI_CAMERA = Level(np.array([0.0, -1, 0]), 0.0)
+_MIN_DEPTH_M = 0.1  # Anything nearer is taken to be behind the camera.
 
 
 class CameraView(Section):
@@ -26,26 +29,54 @@ class CameraView(Section):
 
     def labels_points(self, points: Floats) -> Mask:
         """Tell which points [N, 3] lie where any object would have been labelled."""
-        (pixels, seen), regions = self._project(points), np.reshape(self.dont_care_px, (-1, 1, 4))
+        (pixels, seen), regions = self.project(points), np.reshape(self.dont_care_px, (-1, 1, 4))
         return seen & ~((pixels >= regions[..., :2]) & (pixels <= regions[..., 2:])).all(-1).any(0)
 
     def labels_places(self, boxes: Floats) -> Mask:
         """Tell which boxes are in view, tall enough, and at most half in a DontCare region."""
         pixels, regions = (
-            self._project(corners(boxes))[0],
+            self.project(corners(boxes))[0],
             np.reshape(self.dont_care_px, (-1, 1, 4)),
         )
         low, high = (np.clip(p, 0, self.image_px) for p in (pixels.min(1), pixels.max(1)))
         shared = np.minimum(high, regions[..., 2:]) - np.maximum(low, regions[..., :2])
         covered = (shared.clip(0).prod(-1) > 0.5 * (high - low).prod(-1)).any(0)
         tall = (high - low)[:, 1] >= self.min_height_px
-        return np.asarray(self._project(boxes[:, :3])[1] & tall & ~covered)
+        return np.asarray(self.project(boxes[:, :3])[1] & tall & ~covered)
 
-    def _project(self, points: Floats) -> tuple[Floats, Mask]:
+    def project(self, points: Floats) -> tuple[Floats, Mask]:
+        """Return the pixels [..., 2] of points [..., 3], and which of them are in the image."""
         matrix = np.reshape(self.projection, (3, 4))
         image = points @ matrix[:, :3].T + matrix[:, 3]
-        pixels = image[..., :2] / np.maximum(image[..., 2:], 0.1)
-        return pixels, (image[..., 2] > 0.1) & ((pixels >= 0) & (pixels <= self.image_px)).all(-1)
+        pixels = image[..., :2] / np.maximum(image[..., 2:], _MIN_DEPTH_M)
+        inside = ((pixels >= 0) & (pixels <= self.image_px)).all(-1)
+        return pixels, (image[..., 2] > _MIN_DEPTH_M) & inside
+
+    def moved(self, matrix: Floats) -> "CameraView":
+        """Return the same view for points that the 4 x 4 `matrix` has moved."""
+        return self.model_copy(update={"projection": _after(self.projection, matrix)})
+
+
+class KittiObject(Section):
+    """One line of a KITTI label file."""
+
+    label: str  # as spelled there, such as Van
+    truncation: float
+    occlusion: float
+    height_px: float
+    box: tuple[float, ...] = Field(min_length=7, max_length=7)  # in KITTI_CAMERA's levelled frame
+
+
+class KittiLabels(Section):
+    """What the KITTI object benchmark's own rules need to know of a frame."""
+
+    to_camera: tuple[float, ...] = Field(min_length=12, max_length=12)  # 3 x 4, from the cloud
+    objects: tuple[KittiObject, ...]
+
+
+def _after(values: tuple[float, ...], matrix: Floats) -> tuple[float, ...]:
+    """Adapt a 3 x 4 matrix to points that `matrix` has moved."""
+    return tuple((np.reshape(values, (3, 4)) @ np.linalg.inv(matrix)).ravel().tolist())
 
 
 class Coverage(Section):
@@ -59,6 +90,15 @@ class Coverage(Section):
     #: The positions, among the frame's boxes, of those that AP, and that MOTA, do not ask for.
     optional: tuple[int, ...] = ()
     untracked: tuple[int, ...] = ()
+    kitti: KittiLabels | None = None
+
+    def moved(self, matrix: Floats) -> "Coverage":
+        """Return the same coverage for a frame whose boxes the 4 x 4 `matrix` has moved."""
+        kitti = self.kitti and self.kitti.model_copy(
+            update={"to_camera": _after(self.kitti.to_camera, matrix)}
+        )
+        view = self.view and self.view.moved(matrix)
+        return self.model_copy(update={"view": view, "kitti": kitti})
 
 
 @dataclass(frozen=True)

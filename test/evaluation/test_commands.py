@@ -57,6 +57,8 @@ def test_a_converted_set_scores_as_its_folder_does(unpacked, tmp_path, name, fol
     )
     assert max(direct[figure].values()) > 0.5
     assert converted[figure] == pytest.approx(direct[figure])
+    assert converted.get("kitti_ap_3d") == direct.get("kitti_ap_3d")
+    assert ("kitti_ap_3d" in direct) == (name == "kitti")
     assert "exists" in refusal(gbnet("convert", root, "--out", tmp_path / "bag"))
 
 
