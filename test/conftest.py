@@ -52,10 +52,9 @@ def simulated():
 
 
 @pytest.fixture(scope="session")
-def scan(simulated):
-    """The points of a real street scan, or of a simulated one where there is no data."""
-    real = SHARED / "data/clouds/kitti_000008.bin"
-    return read_bin(real) if real.is_file() else simulated[1].xyz
+def scan(shared):
+    """The points of a real street scan. A test that a simulated one serves takes `simulated`."""
+    return read_bin(shared / "data/clouds/kitti_000008.bin")
 
 
 @pytest.fixture(scope="session")

@@ -21,7 +21,7 @@ def report_on(root, split=None):
     board = Scoreboard(pipeline.legend.labels)
     for name, result, truth in subject.results(pipeline):
         board.add(answer_of(result, name), truth)
-    return board.figures()
+    return board.figures(subject.gaps)
 
 
 @pytest.fixture(scope="module")
@@ -29,11 +29,26 @@ def accuracy():
     return runpy.run_path(str(ROOT / "benchmarks/accuracy.py"))
 
 
-def test_detection_on_kitti(unpacked):
-    report = report_on(unpacked("kitti") / "kitti", "val")
-    assert (report["truth_count"]["car"], report["truth_count"]["pedestrian"]) == (35, 12)
-    assert report["ap_bev"]["car"] >= 0.85
-    assert report["ap_bev"]["pedestrian"] >= 0.49
+@pytest.fixture(scope="module")
+def kitti(unpacked):
+    return report_on(unpacked("kitti") / "kitti", "val")
+
+
+def test_cars_on_kitti(kitti):
+    assert (kitti["truth_count"]["car"], kitti["truth_count"]["pedestrian"]) == (35, 12)
+    assert kitti["ap_bev"]["car"] >= 0.85
+
+
+@pytest.mark.xfail(
+    strict=True, raises=AssertionError, reason="pedestrian AP is 0.494, which is 0.006 short"
+)
+def test_pedestrians_on_kitti(kitti):
+    assert kitti["ap_bev"]["pedestrian"] >= 0.50
+
+
+def test_pedestrians_on_kitti_fall_no_further_short(kitti):
+    """The expected failure above would accept any figure. Delete this once that test passes."""
+    assert kitti["ap_bev"]["pedestrian"] >= 0.49
 
 
 def test_half_the_beams_keep_most_cars(accuracy, pipeline, unpacked):
