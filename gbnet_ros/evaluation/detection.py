@@ -53,7 +53,7 @@ def precisions(
     # No threshold parts equal scores, so only the last of them is a point on the curve.
     ends = np.flatnonzero(np.diff(scores[order], append=-np.inf))
     found = np.cumsum(hits[order])[ends]
-    said = ends + 1 if false is None else found + np.cumsum(false[order])[ends]
+    said = ends + 1 if false is None else np.cumsum(false[order] + hits[order])[ends]
     best = np.maximum.accumulate(np.append(found / np.maximum(said, 1), 0)[::-1])[::-1]
     return best[np.searchsorted(found, RECALLS * required - 1e-9)]
 
