@@ -10,7 +10,7 @@ from gbnet_ros.errors import ModelError
 from gbnet_ros.inference.bundle import Contract
 
 from .checkpoint import Checkpoint, Record
-from .datasets.hdf5 import MODELNET40, SCANOBJECTNN
+from .datasets.hdf5 import MODELNET40, SCANOBJECTNN, ModelNet40, ScanObjectNN
 from .recipe import Data, Recipe
 
 _NORM_KEYS = ("weight", "bias", "running_mean", "running_var")
@@ -38,7 +38,7 @@ def load_authors(path: Path) -> Checkpoint:
         modelnet = len(theirs["linear3.weight"]) == len(MODELNET40)
         names = MODELNET40 if modelnet else SCANOBJECTNN
         record = Record(
-            recipe=Recipe(data=Data(name="modelnet40" if modelnet else "scanobjectnn")),
+            recipe=Recipe(data=Data(name=(ModelNet40 if modelnet else ScanObjectNN).name)),
             contract=Contract(task="classify", classes=tuple(names), points=1024, up_axis="y"),
             credit=_CREDIT,
         )

@@ -1,6 +1,7 @@
-"""Each task's loss, and the figures that judge it."""
+"""Objectives: a loss, and the figures that judge it. Each data set names its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,29 +11,49 @@ from torch.nn import functional
 from gbnet_ros.arrays import Ints
 from gbnet_ros.inference.bundle import Contract
 
-from .datasets.base import Samples
 from .networks.votes import Proposals
 from .recipe import Schedule
+from .samples import Samples
 from .vote_loss import mean_ap, vote_loss
 
 _BOX_WEIGHTS = (1.0, 1.0, 0.7, 1.5, 1.5, 1.5, 0.4, 0.25)
 
 
-def loss(
-    contract: Contract, outputs: Sequence[Tensor], batch: dict[str, Tensor], schedule: Schedule
-) -> Tensor:
-    if contract.task == "detect":
-        return vote_loss(Proposals(*outputs), batch, schedule.votes)
+Outputs = Sequence[Tensor]
+Batch = dict[str, Tensor]
+Figures = dict[str, float]
+
+
+class Objective(NamedTuple):
+    #: Of the network's outputs for one batch.
+    loss: Callable[[Outputs, Batch, Schedule], Tensor]
+    #: Of its outputs for all the samples. The highest first figure picks the checkpoint.
+    figures: Callable[[Contract, Outputs, Samples], Figures]
+
+
+def _cross_entropy(outputs: Outputs, batch: Batch, schedule: Schedule) -> Tensor:
+    """`labels` has a class for each set or each point, and -1 where none is known."""
+    logits, labels = outputs[0].float().flatten(0, -2), batch["labels"].flatten().long()
+    counts = (labels + 1).bincount(minlength=logits.shape[-1] + 1)[1:]
+    weights = (counts + 0.002 * len(labels)) ** -schedule.balance if schedule.balance else None
+    return functional.cross_entropy(
+        logits, labels, weights, ignore_index=-1, label_smoothing=schedule.smoothing
+    )
+
+
+def _soft_cross_entropy(outputs: Outputs, batch: Batch, schedule: Schedule) -> Tensor:
+    return functional.cross_entropy(
+        outputs[0].float(), batch["chances"], label_smoothing=schedule.smoothing
+    )
+
+
+def _voting_loss(outputs: Outputs, batch: Batch, schedule: Schedule) -> Tensor:
+    return vote_loss(Proposals(*outputs), batch, schedule.votes)
+
+
+def _class_and_box_loss(outputs: Outputs, batch: Batch, schedule: Schedule) -> Tensor:
+    """`allowed` [B, classes] masks the right classes, and `codes` has a box code or NaN."""
     logits, smoothing = outputs[0].float(), schedule.smoothing
-    if "chances" in batch:
-        return functional.cross_entropy(logits, batch["chances"], label_smoothing=smoothing)
-    if not contract.boxed:
-        labels = batch["labels"].flatten().long()
-        counts = (labels + 1).bincount(minlength=len(contract.classes) + 1)[1:]
-        weights = (counts + 0.002 * len(labels)) ** -schedule.balance if schedule.balance else None
-        return functional.cross_entropy(
-            logits.flatten(0, -2), labels, weights, ignore_index=-1, label_smoothing=smoothing
-        )
     # A label may allow several classes; their probabilities add up.
     chances = logits.log_softmax(-1)
     named = -chances.masked_fill(~batch["allowed"], -1e4).logsumexp(-1)
@@ -58,33 +79,33 @@ def _fits(predicted: Tensor, truth: Tensor) -> Tensor:
     return ((iou * (0.78 + 0.22 * aligned) - needed) / 0.06).sigmoid()
 
 
-def figures(contract: Contract, outputs: Sequence[Tensor], samples: Samples) -> dict[str, float]:
-    """Score outputs for all `samples`. The highest first figure picks the checkpoint."""
-    logits = outputs[0].float().numpy()
-    if contract.task == "detect":
-        return {"map": mean_ap(logits, outputs[1].numpy(), samples["boxes"])}
-    if "chances" in samples:
-        return _taught_figures(contract, logits.argmax(-1), samples["allowed"].argmax(-1))
-    if contract.boxed:
-        return _detection_figures(contract, logits.argmax(-1), outputs[1].float(), samples)
-    if contract.task == "parts":
-        return _part_figures(contract, logits, samples)
-    chosen = logits.argmax(-1)
-    if "nearest" in samples:
-        chosen = np.take_along_axis(chosen, samples["nearest"], axis=1)
-    hits, truths, guesses = _tally(chosen, samples["labels"], len(contract.classes))
+def _voting_figures(_: Contract, outputs: Outputs, samples: Samples) -> Figures:
+    return {"map": mean_ap(outputs[0].float().numpy(), outputs[1].numpy(), samples["boxes"])}
+
+
+def _class_figures(contract: Contract, outputs: Outputs, samples: Samples) -> Figures:
+    hits, truths, guesses = _tally(_guesses(outputs), samples["labels"], len(contract.classes))
     present = truths > 0
-    accuracy = hits.sum() / truths.sum()
-    if contract.task == "scene":
-        return {
-            "miou": (hits / (truths + guesses - hits).clip(1))[present].mean(),
-            "accuracy": accuracy,
-        }
     return {
-        "accuracy": accuracy,
+        "accuracy": hits.sum() / truths.sum(),
         "class_accuracy": (hits[present] / truths[present]).mean(),
         "weighted_f1": np.average(2 * hits / (truths + guesses).clip(1), weights=truths),
     }
+
+
+def _point_figures(contract: Contract, outputs: Outputs, samples: Samples) -> Figures:
+    chosen = _guesses(outputs)
+    if "nearest" in samples:
+        chosen = np.take_along_axis(chosen, samples["nearest"], axis=1)
+    hits, truths, guesses = _tally(chosen, samples["labels"], len(contract.classes))
+    return {
+        "miou": (hits / (truths + guesses - hits).clip(1))[truths > 0].mean(),
+        "accuracy": hits.sum() / truths.sum(),
+    }
+
+
+def _guesses(outputs: Outputs) -> Ints:
+    return np.asarray(outputs[0].float().numpy().argmax(-1))
 
 
 def _tally(guesses: Ints, labels: Ints, classes: int) -> tuple[Ints, Ints, Ints]:
@@ -96,8 +117,9 @@ def _tally(guesses: Ints, labels: Ints, classes: int) -> tuple[Ints, Ints, Ints]
     return hits, truths, guessed
 
 
-def _taught_figures(contract: Contract, guesses: Ints, labels: Ints) -> dict[str, float]:
-    hits, truths, guessed = _tally(guesses, labels, len(contract.classes))
+def _taught_figures(contract: Contract, outputs: Outputs, samples: Samples) -> Figures:
+    labels = samples["allowed"].argmax(-1)
+    hits, truths, guessed = _tally(_guesses(outputs), labels, len(contract.classes))
     figures = {"accuracy": hits.sum() / truths.sum()}
     for name in contract.taught:
         if truths[row := contract.classes.index(name)]:
@@ -106,8 +128,9 @@ def _taught_figures(contract: Contract, guesses: Ints, labels: Ints) -> dict[str
     return figures
 
 
-def _part_figures(contract: Contract, logits: np.ndarray, samples: Samples) -> dict[str, float]:
+def _part_figures(contract: Contract, outputs: Outputs, samples: Samples) -> Figures:
     """Mean IoU over a shape's own parts, where a part that is rightly absent scores 1."""
+    logits = outputs[0].float().numpy()
     parts_of = [np.array(parts) for parts in contract.categories.values()]
     categories = samples["category"].argmax(-1)
     ious = np.empty(len(logits))
@@ -123,10 +146,8 @@ def _part_figures(contract: Contract, logits: np.ndarray, samples: Samples) -> d
     return {"instance_miou": float(ious.mean()), "class_miou": float(np.mean(by_category))}
 
 
-def _detection_figures(
-    contract: Contract, guesses: Ints, boxes: Tensor, samples: Samples
-) -> dict[str, float]:
-    allowed = samples["allowed"]
+def _class_and_box_figures(contract: Contract, outputs: Outputs, samples: Samples) -> Figures:
+    guesses, boxes, allowed = _guesses(outputs), outputs[1].float(), samples["allowed"]
     right = allowed[np.arange(len(guesses)), guesses]
     named = np.isin(contract.classes, contract.boxed)
     f1 = (
@@ -144,3 +165,11 @@ def _detection_figures(
         "road_user_f1": f1,
         "box_fit": fit,
     }
+
+
+CLASSIFICATION = Objective(_cross_entropy, _class_figures)
+SEMANTIC_SEGMENTATION = Objective(_cross_entropy, _point_figures)
+PART_SEGMENTATION = Objective(_cross_entropy, _part_figures)
+CLASSES_AND_BOXES = Objective(_class_and_box_loss, _class_and_box_figures)
+DISTILLATION = Objective(_soft_cross_entropy, _taught_figures)
+VOTING = Objective(_voting_loss, _voting_figures)

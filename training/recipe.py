@@ -30,17 +30,8 @@ class Augmentation(Section):
 
 
 class Data(Section):
-    name: Literal[
-        "street",
-        "modelnet40",
-        "scanobjectnn",
-        "shapenet_part",
-        "s3dis",
-        "sydney",
-        "rooms",
-        "sunrgbd",
-        "examples",
-    ]
+    #: One of `datasets.catalogue.DATASETS`.
+    name: str
     #: Street and rooms: name clusters, label every point, or vote for boxes.
     task: Literal["classify", "scene", "detect"] = "classify"
     points: int = Field(1024, ge=16)

@@ -17,11 +17,12 @@ from gbnet_ros.config import flatten
 from gbnet_ros.errors import ConfigError, InputError, ModelError, OutputError
 from gbnet_ros.inference.bundle import Contract
 
-from . import objectives, optimisers
+from . import optimisers
 from .checkpoint import Checkpoint, Record
-from .datasets.base import Dataset, Samples, take
+from .datasets.base import Dataset
 from .model import build_model
-from .recipe import Recipe, Schedule
+from .recipe import Schedule
+from .samples import Samples, take
 from .transfer import adopt, calibrate
 
 LAST = "last.safetensors"
@@ -29,14 +30,13 @@ BEST = "best.safetensors"
 _POINTS_PER_SCORING_BATCH = 8192
 
 
-def train(recipe: Recipe, dataset: Dataset, out: Path) -> Record | None:
+def train(dataset: Dataset, out: Path) -> Record | None:
     """Train into `out`, or resume there, and return, in the first process, the kept epoch's record.
 
     Every random choice follows from the seed and the epoch, so a resumed run ends with the same
     weights as one that never stopped.
     """
-    recipe = getattr(dataset, "recipe", recipe)  # Examples bring their bundle's network.
-    run = _Run(recipe, dataset, out)
+    recipe, run = dataset.recipe, _Run(dataset, out)
     validation = dataset.validation()
     while run.record.epoch < recipe.schedule.epochs:
         started = time.monotonic()
@@ -51,11 +51,11 @@ def train(recipe: Recipe, dataset: Dataset, out: Path) -> Record | None:
     if run.accelerator.is_main_process and recipe.schedule.calibrate:
         logits = _predict(best.model(), dataset.contract, validation)[0]
         best = calibrate(best, logits, validation)
-        figures = score(best.model(), dataset.contract, validation)
+        figures = score(best.model(), dataset, validation)
         best = Checkpoint(best.record.model_copy(update={"validation": figures}), best.weights)
         best.save(out / BEST)
     if run.accelerator.is_main_process and (test := dataset.test()):
-        figures = score(best.model().to(run.accelerator.device), dataset.contract, test)
+        figures = score(best.model().to(run.accelerator.device), dataset, test)
         best = Checkpoint(
             best.record.model_copy(update={"test": figures, "seconds": run.record.seconds}),
             best.weights,
@@ -65,8 +65,9 @@ def train(recipe: Recipe, dataset: Dataset, out: Path) -> Record | None:
     return best.record if run.accelerator.is_main_process else None
 
 
-def score(model: nn.Module, contract: Contract, samples: Samples) -> dict[str, float]:
-    figures = objectives.figures(contract, _predict(model, contract, samples), samples)
+def score(model: nn.Module, dataset: Dataset, samples: Samples) -> dict[str, float]:
+    outputs = _predict(model, dataset.contract, samples)
+    figures = dataset.objective.figures(dataset.contract, outputs, samples)
     return {name: float(value) for name, value in figures.items()}
 
 
@@ -85,7 +86,8 @@ def _predict(model: nn.Module, contract: Contract, samples: Samples) -> list[Ten
 
 
 class _Run:
-    def __init__(self, recipe: Recipe, dataset: Dataset, out: Path) -> None:
+    def __init__(self, dataset: Dataset, out: Path) -> None:
+        recipe = dataset.recipe
         self.dataset, self.out, self.schedule = dataset, out, recipe.schedule
         self.record = Record(recipe=recipe, contract=dataset.contract, credit=dataset.credit)
         resumed = _resumable(out, self.record)
@@ -130,7 +132,7 @@ class _Run:
                 for group in optimiser.param_groups:
                     group["lr"] = optimisers.rate_at(schedule, progress)
             outputs = self.wrapped(*(batch[name] for name in contract.inputs))
-            loss = objectives.loss(contract, outputs, batch, schedule)
+            loss = self.dataset.objective.loss(outputs, batch, schedule)
             losses.append(self.accelerator.reduce(loss.detach(), "mean").item())
             if not np.isfinite(losses[-1]):
                 kept = f"{self.out / LAST} holds epoch {epoch}" if epoch else "nothing was saved"
@@ -146,7 +148,7 @@ class _Run:
 
     def close_epoch(self, loss: float, validation: Samples, started: float) -> None:
         """Score, log and save."""
-        figures = score(self.model, self.record.contract, validation)
+        figures = score(self.model, self.dataset, validation)
         merit, best = next(iter(figures.values())), self.record.best
         epoch = self.record.epoch + 1
         improved = best is None or merit >= best or self.schedule.keep == "last"

@@ -10,7 +10,7 @@ from gbnet_ros.errors import ModelError
 from gbnet_ros.inference.bundle import Contract
 
 from .checkpoint import Checkpoint
-from .datasets.base import Samples
+from .samples import Samples
 
 _LOGITS = ("logits.weight", "logits.bias")
 

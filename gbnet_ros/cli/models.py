@@ -32,13 +32,13 @@ def train(
         from gbnet_training.datasets.catalogue import open_dataset
         from gbnet_training.recipe import load_recipe
 
-    chosen = load_recipe(recipe, parse_assignments(settings or []))
+    dataset = open_dataset(data, load_recipe(recipe, parse_assignments(settings or [])))
     out = out or Path("runs") / Path(recipe).stem
-    if record := trainer.train(chosen, open_dataset(data, chosen), out):
+    if record := trainer.train(dataset, out):
         for split, figures in (("Validation", record.validation), ("Test", record.test)):
             if figures:
                 typer.echo(f"{split}: {', '.join(f'{k} {v:.4f}' for k, v in figures.items())}")
-        if chosen.data.name == "examples":
+        if dataset.exports_bundle:
             export(out / trainer.BEST, out / "bundle", overwrite=True)
             in_room = " --set detector=clusters" * (record.contract.scale == 2)
             typer.echo(f"Use it with: --set model={out / 'bundle'}{in_room}")

@@ -2,16 +2,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from torch.nn.functional import cross_entropy
 
 from gbnet_ros.config import Config
 from gbnet_ros.errors import ConfigError, InputError
 from gbnet_ros.geometry.survey import Survey
 from gbnet_ros.geometry.views import BOX_CODES
-from gbnet_ros.inference.bundle import Bundle
-from gbnet_training.datasets.catalogue import open_dataset
+from gbnet_ros.inference.bundle import Bundle, Contract
+from gbnet_training.datasets.base import Dataset
+from gbnet_training.datasets.catalogue import DATASETS, open_dataset
 from gbnet_training.datasets.cutting import cut_samples
 from gbnet_training.datasets.labelled_scans import CLASSES, from_simulation
+from gbnet_training.objectives import CLASSIFICATION
 from gbnet_training.recipe import RECIPES, Data, Recipe, load_recipe
+from gbnet_training.trainer import train
 
 
 @pytest.mark.parametrize(
@@ -20,6 +24,37 @@ from gbnet_training.recipe import RECIPES, Data, Recipe, load_recipe
 def test_each_recipe_says_where_its_missing_data_comes_from(name, tmp_path):
     with pytest.raises(InputError, match=r"get .*from \S+\.\S+.*(expected|lay)"):
         open_dataset(tmp_path, load_recipe(name))
+
+
+class Rods(Dataset):
+    """Standing and lying rods, with a loss that teaches the opposite of their labels."""
+
+    name = "rods"
+    credit = "Generated rods."
+    contract = Contract(task="classify", classes=("standing", "lying"), points=32)
+    objective = CLASSIFICATION._replace(
+        loss=lambda outputs, batch, _: cross_entropy(outputs[0].float(), 1 - batch["labels"])
+    )
+
+    def training(self, seed, epoch):
+        labels = np.arange(64) % 2
+        sizes = np.array([[0.1, 0.1, 1], [1, 0.1, 0.1]])[labels, None]
+        points = np.random.default_rng([seed, epoch]).uniform(-1, 1, (64, 32, 3)) * sizes
+        return {"points": points.astype(np.float32), "labels": labels}
+
+    def validation(self):
+        return self.training(1, 0)
+
+
+def test_a_new_data_set_is_one_class_and_one_registration(tiny, tmp_path, monkeypatch):
+    own = {"data.name": "rods", "schedule.epochs": 8, "schedule.learning_rate": 0.02}
+    recipe = load_recipe("modelnet40_pae_compact", tiny | own)
+    with pytest.raises(ConfigError, match=r"no data set 'rods'.*modelnet40"):
+        open_dataset(tmp_path, recipe)
+    monkeypatch.setattr("gbnet_training.datasets.catalogue.DATASETS", [*DATASETS, Rods])
+    record = train(open_dataset(tmp_path, recipe), tmp_path / "run")
+    assert (record.contract.classes, record.credit) == (("standing", "lying"), "Generated rods.")
+    assert record.validation["accuracy"] < 0.1
 
 
 def test_a_wrong_recipe_key_names_the_nearest():

@@ -37,7 +37,7 @@ from gbnet_training.trainer import BEST, train
 )
 def test_a_recipe_becomes_a_bundle_that_builds(generated, tiny, tmp_path, scan, name, settings):
     recipe = load_recipe(name, tiny | settings)
-    assert train(recipe, open_dataset(generated, recipe), tmp_path / "run").test
+    assert train(open_dataset(generated, recipe), tmp_path / "run").test
     assert export(tmp_path / "run" / BEST, tmp_path / "bundle") < 1e-3
     bundle = Bundle.load(tmp_path / "bundle")
     assert re.search(r"\d parameters", (bundle.folder / "README.md").read_text())

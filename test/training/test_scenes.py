@@ -100,7 +100,7 @@ def test_the_paper_size_recipe_reads_sun_rgbd_and_becomes_an_engine(unpacked, tm
         inside = contains(boxes, points[:, :3], 0.25)
         assert inside[owners[owners >= 0], owners >= 0].all()
     assert (samples["owners"] >= 0).mean() > 0.1
-    assert "map" in train(recipe, dataset, tmp_path / "run").test
+    assert "map" in train(dataset, tmp_path / "run").test
     assert export(tmp_path / "run" / BEST, tmp_path / "bundle") < 0.02
     assert build_engine(Bundle.load(tmp_path / "bundle").graph(), 1)[0]
 

@@ -79,22 +79,25 @@ def test_a_nan_loss_stops_the_run_and_spares_the_last_checkpoint(generated, tiny
             return samples | {"points": samples["points"] * (float("nan") if epoch else 1)}
 
     with pytest.raises(ModelError, match=r"nan in epoch 2.*holds epoch 1"):
-        train(recipe, Poisoned(**vars(clean)), tmp_path)
+        train(Poisoned(generated, recipe), tmp_path)
     for name in (LAST, BEST):
         assert all(
             weight.isfinite().all() for weight in Checkpoint.load(tmp_path / name).weights.values()
         )
-    assert train(recipe, clean, tmp_path).epoch == 2
+    assert train(clean, tmp_path).epoch == 2
 
 
 def test_another_runs_folder_is_left_alone(generated, tiny, tmp_path):
     recipe = load_recipe(RECIPE, tiny)
     dataset = open_dataset(generated, recipe)
-    train(recipe, dataset, tmp_path / "run")
+    train(dataset, tmp_path / "run")
     with pytest.raises(ConfigError, match=r"another schedule\.seed"):
-        train(load_recipe(RECIPE, tiny | {"schedule.seed": 1}), dataset, tmp_path / "run")
+        train(
+            open_dataset(generated, load_recipe(RECIPE, tiny | {"schedule.seed": 1})),
+            tmp_path / "run",
+        )
     with pytest.raises(OutputError, match="other files"):
-        train(recipe, dataset, tmp_path)
+        train(dataset, tmp_path)
 
 
 def test_a_wrong_key_is_one_line(command, tmp_path):

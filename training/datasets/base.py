@@ -1,44 +1,46 @@
 """What the trainer asks of a data set."""
 
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any, Protocol
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import ClassVar
 
 from gbnet_ros.errors import InputError
 from gbnet_ros.inference.bundle import Contract
 
-#: Arrays with one row a sample: the network's inputs by name, and the targets.
-Samples = dict[str, NDArray[Any]]
+from ..objectives import Objective
+from ..recipe import Recipe
+from ..samples import Samples
 
 
-class Dataset(Protocol):
-    @property
-    def contract(self) -> Contract: ...
+class Dataset(ABC):
+    """A training data set. To add one, subclass this and list it in `catalogue.DATASETS`."""
 
-    @property
-    def credit(self) -> str:
-        """Who made the data, and its terms, for the model card."""
+    #: What a recipe gives as `data.name`.
+    name: ClassVar[str]
+    #: Whether `gbnet train` ends by exporting a bundle into the run's folder.
+    exports_bundle: ClassVar[bool] = False
+    #: The task, the classes and the network's inputs.
+    contract: Contract
+    #: Who made the data, and its terms, for the model card.
+    credit: str
+    #: The loss, and the figures that pick the checkpoint.
+    objective: Objective
 
+    def __init__(self, data: Path, recipe: Recipe) -> None:
+        """Open the set in the folder `data`. A set may complete the `recipe` that is trained."""
+        self.data, self.recipe = data, recipe
+
+    @abstractmethod
     def training(self, seed: int, epoch: int) -> Samples:
         """Return one epoch's augmented samples. The same arguments give the same samples."""
 
+    @abstractmethod
     def validation(self) -> Samples:
         """Return samples held back from the training part, on which every choice is made."""
 
     def test(self) -> Samples | None:
-        """Return the split that is reported, if it is scored sample by sample."""
-
-
-def join(parts: Iterable[Samples]) -> Samples:
-    listed = list(parts)
-    return {key: np.concatenate([part[key] for part in listed]) for key in listed[0]}
-
-
-def take(samples: Samples, rows: Any) -> Samples:
-    return {key: values[rows] for key, values in samples.items()}
+        """Return the split that is reported; None where `gbnet eval` scores whole frames."""
+        return None
 
 
 def locate(data: Path, folder: str, marker: str, source: str) -> Path:

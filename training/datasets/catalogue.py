@@ -1,47 +1,39 @@
-"""The data set behind each `data.name`."""
+"""The data sets that a recipe can name."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from gbnet_ros.errors import ConfigError, InputError
 
-from ..recipe import Data, Recipe
-from . import hdf5
+from ..recipe import Recipe
 from .base import Dataset
 from .examples import Examples
+from .hdf5 import S3DIS, ModelNet40, ScanObjectNN, ShapeNetPart
 from .objects import Sydney
+from .rooms import Rooms
 from .street import Street
 from .sunrgbd import SunRgbd
 
-
-def _rooms(data: Path, spec: Data) -> Dataset:
-    try:
-        from .rooms import Rooms
-    except ImportError as error:
-        raise ConfigError(
-            f"simulating rooms needs Open3D ({error}): install the `rooms` extra, libusb and libGL"
-        ) from error
-
-    return Rooms(data, spec)
-
-
-_OPENERS: dict[str, Callable[[Path, Data], Dataset]] = {
-    "street": Street,
-    "rooms": _rooms,
-    "sunrgbd": SunRgbd,
-    "modelnet40": hdf5.modelnet40,
-    "scanobjectnn": hdf5.scanobjectnn,
-    "shapenet_part": hdf5.shapenet_part,
-    "s3dis": hdf5.s3dis,
-    "sydney": Sydney,
-}
+DATASETS: list[type[Dataset]] = [
+    Examples,
+    ModelNet40,
+    Rooms,
+    S3DIS,
+    ScanObjectNN,
+    ShapeNetPart,
+    Street,
+    SunRgbd,
+    Sydney,
+]
 
 
 def open_dataset(data: Path, recipe: Recipe) -> Dataset:
+    named = {kind.name: kind for kind in DATASETS}
+    if recipe.data.name not in named:
+        raise ConfigError(
+            f"no data set '{recipe.data.name}': set data.name to one of {', '.join(named)}"
+        )
     try:
-        if recipe.data.name == "examples":
-            return Examples(data, recipe)
-        return _OPENERS[recipe.data.name](data, recipe.data)
+        return named[recipe.data.name](data, recipe)
     except OSError as error:
         raise InputError(
             f"cannot read {error.filename}: {error.strerror}; download the set again"

@@ -9,7 +9,7 @@ from gbnet_ros.geometry.views import BOX_CODES, encode_boxes, view_clusters
 from gbnet_ros.inference.bundle import Contract
 from gbnet_ros.result import UNKNOWN
 
-from .base import Samples, take
+from ..samples import Samples, take
 
 
 def cut_samples(

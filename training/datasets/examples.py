@@ -19,9 +19,11 @@ from gbnet_ros.inference.bundle import Contract
 from gbnet_ros.labelling.example import Example
 from gbnet_ros.result import UNKNOWN
 
+from .. import objectives
 from ..checkpoint import Checkpoint
 from ..recipe import Data, Recipe
-from .base import Samples, join
+from ..samples import Samples, join
+from .base import Dataset
 from .street import simulate
 
 _MIN_TRACKS = 3
@@ -30,11 +32,15 @@ _OTHER_SAMPLES = 2000
 _REHEARSED_SCANS = 80
 
 
-class Examples:
+class Examples(Dataset):
     """Examples that a person has not touched keep the old model's opinion, as do simulated streets.
 
     That holds the old classes still while the new ones are learned.
     """
+
+    name = "examples"
+    objective = objectives.DISTILLATION
+    exports_bundle = True
 
     def __init__(self, folder: Path, recipe: Recipe) -> None:
         self._examples, self._names = _read_folder(folder)
@@ -78,7 +84,7 @@ class Examples:
             update={"head": network.head.model_copy(update={"dropout": 0})}
         )
         schedule = recipe.schedule.model_copy(update={"start_from": start_from})
-        self.recipe = Recipe(data=data, network=network, schedule=schedule)
+        super().__init__(folder, Recipe(data=data, network=network, schedule=schedule))
         self._taught = np.array(
             [n in new or n != e.guess for n, e in zip(self._names, self._examples, strict=True)]
         )
@@ -107,9 +113,6 @@ class Examples:
 
     def validation(self) -> Samples:
         return self._samples(np.flatnonzero(self._held), None)
-
-    def test(self) -> None:
-        """`gbnet eval` on another recording is the test."""
 
     def _usual_size(self, name: str) -> tuple[float, ...]:
         """Most views are partial, so take larger ones. What stands on the ground begins there."""

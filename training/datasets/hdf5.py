@@ -9,10 +9,13 @@ import numpy as np
 from gbnet_ros.errors import InputError
 from gbnet_ros.inference.bundle import Contract
 
+from .. import objectives
 from ..recipe import Data
-from .base import Samples, join, locate, take
-from .shapes import Shapes, hold_back
+from ..samples import Samples, hold_back, join, take
+from .base import locate
+from .shapes import Shapes, Splits
 
+_POINTNET = "github.com/charlesq34/pointnet"
 MODELNET40 = (
     "airplane bathtub bed bench bookshelf bottle bowl car chair cone cup curtain desk door dresser "
     "flower_pot glass_box guitar keyboard lamp laptop mantel monitor night_stand person piano "
@@ -45,81 +48,93 @@ _PARTS = {
 }
 
 
-def modelnet40(data: Path, spec: Data) -> Shapes:
-    root = locate(
-        data, "modelnet40_ply_hdf5_2048", "train_files.txt", "github.com/charlesq34/pointnet"
-    )
-    train, test = (_read(_listed(root / f"{split}_files.txt")) for split in ("train", "test"))
-    return _classes(MODELNET40, "ModelNet40 (Wu et al. 2015); for academic use.", spec, train, test)
+class ModelNet40(Shapes):
+    name = "modelnet40"
+    credit = "ModelNet40 (Wu et al. 2015); for academic use."
+    objective = objectives.CLASSIFICATION
+
+    def read(self) -> tuple[Contract, Splits]:
+        root = locate(self.data, "modelnet40_ply_hdf5_2048", "train_files.txt", _POINTNET)
+        train, test = (_read(_listed(root / f"{split}_files.txt")) for split in ("train", "test"))
+        return _classification(MODELNET40, self.spec, train, test)
 
 
-def scanobjectnn(data: Path, spec: Data) -> Shapes:
+class ScanObjectNN(Shapes):
     """The hardest variant, PB_T50_RS."""
-    name = "main_split/{}_objectdataset_augmentedrot_scale75.h5"
-    root = locate(data, "h5_files", name.format("training"), "hkust-vgd.github.io/scanobjectnn")
-    train, test = (_read([root / name.format(split)]) for split in ("training", "test"))
-    return _classes(
-        SCANOBJECTNN, "ScanObjectNN (Uy et al. 2019); for research use.", spec, train, test
-    )
+
+    name = "scanobjectnn"
+    credit = "ScanObjectNN (Uy et al. 2019); for research use."
+    objective = objectives.CLASSIFICATION
+
+    def read(self) -> tuple[Contract, Splits]:
+        file = "main_split/{}_objectdataset_augmentedrot_scale75.h5"
+        source = "hkust-vgd.github.io/scanobjectnn"
+        root = locate(self.data, "h5_files", file.format("training"), source)
+        train, test = (_read([root / file.format(split)]) for split in ("training", "test"))
+        return _classification(SCANOBJECTNN, self.spec, train, test)
 
 
-def shapenet_part(data: Path, spec: Data) -> Shapes:
-    root = locate(
-        data,
-        "shapenet_part_seg_hdf5_data",
-        "train_hdf5_file_list.txt",
-        "github.com/charlesq34/pointnet",
-    )
-    parts = [f"{category}/{part}" for category, names in _PARTS.items() for part in names.split()]
-    categories = {c: tuple(i for i, p in enumerate(parts) if p.startswith(f"{c}/")) for c in _PARTS}
+class ShapeNetPart(Shapes):
+    name = "shapenet_part"
+    credit = "ShapeNet Part (Yi et al. 2016); for non-commercial use only."
+    objective = objectives.PART_SEGMENTATION
 
-    def read(split: str) -> Samples:
+    def read(self) -> tuple[Contract, Splits]:
+        folder = "shapenet_part_seg_hdf5_data"
+        root = locate(self.data, folder, "train_hdf5_file_list.txt", _POINTNET)
+        parts = [f"{shape}/{part}" for shape, names in _PARTS.items() for part in names.split()]
+        categories = {
+            c: tuple(i for i, p in enumerate(parts) if p.startswith(f"{c}/")) for c in _PARTS
+        }
+        train = self._split(root, "train")
+        if (root / "val_hdf5_file_list.txt").is_file():
+            validation = self._split(root, "val")
+        else:
+            shapes = np.arange(len(train["points"]))
+            train, validation = hold_back(train, shapes, self.spec.validation_share)
+        contract = Contract(
+            task="parts", classes=tuple(parts), points=self.spec.points, categories=categories
+        )
+        return contract, (train, validation, self._split(root, "test"))
+
+    @staticmethod
+    def _split(root: Path, split: str) -> Samples:
         shapes = _read(_listed(root / f"{split}_hdf5_file_list.txt"), pid="pid")
         category = np.eye(len(_PARTS), dtype=np.float32)[shapes["labels"].ravel()]
         return {"points": _z_up(shapes["points"]), "labels": shapes["pid"], "category": category}
 
-    train = read("train")
-    if (root / "val_hdf5_file_list.txt").is_file():
-        validation = read("val")
-    else:
-        train, validation = hold_back(train, np.arange(len(train["points"])), spec.validation_share)
-    contract = Contract(
-        task="parts", classes=tuple(parts), points=spec.points, categories=categories
-    )
-    credit = "ShapeNet Part (Yi et al. 2016); for non-commercial use only."
-    return Shapes(contract, credit, spec, (train, validation, read("test")))
 
-
-def s3dis(data: Path, spec: Data) -> Shapes:
+class S3DIS(Shapes):
     """Blocks of 1 m, of position, colour, and position in the room. Area 5 tests."""
-    root = locate(
-        data, "indoor3d_sem_seg_hdf5_data", "room_filelist.txt", "github.com/charlesq34/pointnet"
-    )
-    blocks = _read(_listed(root / "all_files.txt"))
-    rooms = np.array((root / "room_filelist.txt").read_text().split())
-    tested = np.char.startswith(rooms, "Area_5")
-    splits = (
-        *hold_back(take(blocks, ~tested), rooms[~tested], spec.validation_share),
-        take(blocks, tested),
-    )
-    contract = Contract(
-        task="scene",
-        classes=tuple(_S3DIS),
-        points=spec.points,
-        channels=9,
-        normalisation="room_block",
-    )
-    return Shapes(contract, "S3DIS (Armeni et al. 2016); for research use.", spec, splits)
+
+    name = "s3dis"
+    credit = "S3DIS (Armeni et al. 2016); for research use."
+    objective = objectives.SEMANTIC_SEGMENTATION
+
+    def read(self) -> tuple[Contract, Splits]:
+        root = locate(self.data, "indoor3d_sem_seg_hdf5_data", "room_filelist.txt", _POINTNET)
+        blocks = _read(_listed(root / "all_files.txt"))
+        rooms = np.array((root / "room_filelist.txt").read_text().split())
+        tested = np.char.startswith(rooms, "Area_5")
+        kept = hold_back(take(blocks, ~tested), rooms[~tested], self.spec.validation_share)
+        contract = Contract(
+            task="scene",
+            classes=tuple(_S3DIS),
+            points=self.spec.points,
+            channels=9,
+            normalisation="room_block",
+        )
+        return contract, (*kept, take(blocks, tested))
 
 
-def _classes(names: list[str], credit: str, spec: Data, train: Samples, test: Samples) -> Shapes:
+def _classification(
+    names: list[str], spec: Data, train: Samples, test: Samples
+) -> tuple[Contract, Splits]:
     train, test = (
         {"points": _z_up(s["points"]), "labels": s["labels"].ravel()} for s in (train, test)
     )
     splits = (*hold_back(train, np.arange(len(train["points"])), spec.validation_share), test)
-    return Shapes(
-        Contract(task="classify", classes=tuple(names), points=spec.points), credit, spec, splits
-    )
+    return Contract(task="classify", classes=tuple(names), points=spec.points), splits
 
 
 def _z_up(y_up: np.ndarray) -> np.ndarray:

@@ -12,9 +12,10 @@ from gbnet_ros.geometry.clusters import Clusters
 from gbnet_ros.geometry.views import view_clusters
 from gbnet_ros.inference.bundle import Contract
 
-from ..recipe import Data
-from .base import Samples, join, locate
-from .shapes import hold_back
+from .. import objectives
+from ..recipe import Recipe
+from ..samples import Samples, hold_back, join
+from .base import Dataset, locate
 
 _SYDNEY_RECORD = np.dtype(
     {
@@ -56,12 +57,16 @@ def view_objects(objects: Sequence[Floats], points: int, sensor_height_m: float)
     return {"points": np.dstack([views.points, rows[views.picks, 3:]]), "cues": views.cues}
 
 
-class Sydney:
+class Sydney(Dataset):
     """The 14 classes of the four official folds: one fold tests, and the other three train."""
 
+    name = "sydney"
+    objective = objectives.CLASSIFICATION
     credit = "Sydney Urban Objects (Quadros, Underwood and Douillard 2013); no terms stated."
 
-    def __init__(self, data: Path, spec: Data) -> None:
+    def __init__(self, data: Path, recipe: Recipe) -> None:
+        super().__init__(data, recipe)
+        spec = recipe.data
         source = "acfr.usyd.edu.au/papers/SydneyUrbanObjectsDataset.shtml"
         root = locate(data, "sydney-urban-objects-dataset", "folds/fold0.txt", source)
         folds = [(root / f"folds/fold{fold}.txt").read_text().split() for fold in range(4)]

@@ -11,7 +11,7 @@ from gbnet_ros.geometry.overview import CHANNELS
 from gbnet_ros.geometry.survey import Survey
 from gbnet_ros.inference.bundle import Contract, Task
 
-from .base import Samples
+from ..samples import Samples
 
 _MAX_BOXES = 64
 

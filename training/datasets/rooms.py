@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator
 from functools import cache
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gbnet_ros.arrays import Mask
 from gbnet_ros.config import load_config
+from gbnet_ros.errors import ConfigError
 from gbnet_ros.evaluation.sunrgbd import CLASSES as FURNITURE
 from gbnet_ros.evaluation.sunrgbd import OPTICAL
 from gbnet_ros.geometry.boxes import move_boxes
@@ -15,32 +19,50 @@ from gbnet_ros.inference.bundle import Contract
 from gbnet_ros.result import UNKNOWN
 from gbnet_ros.semantics import SHELL
 
-from ..recipe import Data
-from ..simulation.depth_camera import MIN_SEEN, Shot, photograph
-from ..simulation.meshes import Meshes
-from .base import Samples, join, locate
+from .. import objectives
+from ..recipe import Recipe
+from ..samples import Samples, join
+from .base import Dataset, locate
 from .cutting import cut_samples
 from .overviews import overview_contract, overview_sample, vary
+
+if TYPE_CHECKING:
+    from ..simulation.depth_camera import Shot
 
 LABELS = (*FURNITURE, "floor", "wall", "ceiling", "clutter")
 _CONFIG = load_config("rgbd")
 _VALIDATION_SCANS = 320
 
 
-class Rooms:
+class Rooms(Dataset):
     """Training and validation rooms are furnished with different meshes."""
 
+    name = "rooms"
     credit = (
         "This project's simulator, with meshes from ModelNet10 (Wu et al. 2015; academic use). "
         "For non-commercial use only."
     )
 
-    def __init__(self, data: Path, spec: Data) -> None:
+    def __init__(self, data: Path, recipe: Recipe) -> None:
+        super().__init__(data, recipe)
+        try:
+            import_module("open3d")  # The other data sets open without it.
+        except ImportError as error:
+            raise ConfigError(
+                f"simulating rooms needs Open3D ({error}): install the `rooms` extra, libusb "
+                "and libGL"
+            ) from error
+        spec = recipe.data
         self._folder = locate(data, "ModelNet10", "bed/train/*.off", "modelnet.cs.princeton.edu")
         self._spec = spec
         self._epoch = cache(self._make_epoch)
         names = LABELS if spec.task == "scene" else FURNITURE
         self.contract = overview_contract(spec.task, names, spec.points, _CONFIG)
+        self.objective = {
+            "classify": objectives.CLASSES_AND_BOXES,
+            "scene": objectives.SEMANTIC_SEGMENTATION,
+            "detect": objectives.VOTING,
+        }[spec.task]
         if spec.task == "classify":
             self.contract = Contract(
                 task="classify",
@@ -60,21 +82,21 @@ class Rooms:
     def validation(self) -> Samples:
         return join(self._draw("validation", (0,), min(self._spec.scans, _VALIDATION_SCANS)))
 
-    def test(self) -> None:
-        """Rooms of the test meshes are scored whole, through the pipeline."""
-
     def _make_epoch(self, seed: int, epoch: int) -> Samples:
         return join(self._draw("training", (seed, epoch), self._spec.scans))
 
     def _draw(self, split: str, seed: tuple[int, ...], count: int) -> Iterator[Samples]:
+        from ..simulation.depth_camera import MIN_SEEN, photograph
+        from ..simulation.meshes import Meshes
+
         for shot in photograph(Meshes(self._folder, split), seed, count):
             survey = Survey.of(shot.xyz, _CONFIG, OPTICAL.up)
             if survey.scene.level.up @ shot.rotation[2] > 0.98:
-                yield self._sample(shot, survey)
+                yield self._sample(shot, survey, shot.seen > MIN_SEEN)
 
-    def _sample(self, shot: Shot, survey: Survey) -> Samples:
+    def _sample(self, shot: "Shot", survey: Survey, visible: Mask) -> Samples:
         labels, level = np.array([LABELS.index(name) for name in shot.names]), survey.scene.level
-        sought = np.where((labels < len(FURNITURE)) & (shot.seen > MIN_SEEN), labels, -1)
+        sought = np.where((labels < len(FURNITURE)) & visible, labels, -1)
         boxes = move_boxes(shot.boxes, level.rotation @ shot.rotation.T, (0, 0, level.height_m))
         if not self.contract.cues:
             truth = np.column_stack([boxes, sought])

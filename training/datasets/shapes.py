@@ -1,6 +1,7 @@
 """Data sets that fit in memory as equally long point sets, and their augmentation."""
 
-from dataclasses import dataclass
+from abc import abstractmethod
+from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
@@ -10,21 +11,28 @@ from gbnet_ros.geometry.boxes import turn
 from gbnet_ros.geometry.sampling import farthest_points, nearest_picks, to_unit_sphere
 from gbnet_ros.inference.bundle import Contract
 
-from ..recipe import Augmentation, Data
-from .base import Samples, take
+from ..recipe import Augmentation, Recipe
+from ..samples import Samples
+from .base import Dataset
 
 _VIEW_CELLS = 18
 _VIEW_DEPTH = 0.15
 
 
-@dataclass(frozen=True)
-class Shapes:
+Splits = tuple[Samples, Samples, Samples]  # training, validation, test
+
+
+class Shapes(Dataset):
     """Each split has z-up `points` [S, P, C], `labels` [S] or [S, P], and perhaps `category`."""
 
-    contract: Contract
-    credit: str
-    spec: Data
-    splits: tuple[Samples, Samples, Samples]  # training, validation, test
+    def __init__(self, data: Path, recipe: Recipe) -> None:
+        super().__init__(data, recipe)
+        self.spec = recipe.data
+        self.contract, self.splits = self.read()
+
+    @abstractmethod
+    def read(self) -> tuple[Contract, Splits]:
+        """Read the whole set from `self.data`."""
 
     def training(self, seed: int, epoch: int) -> Samples:
         rng, augment = np.random.default_rng([seed, epoch]), self.spec.augment
@@ -80,13 +88,6 @@ class Shapes:
         elif shapes["labels"].ndim == 2:
             samples["labels"] = shapes["labels"][seen][picks]
         return samples
-
-
-def hold_back(samples: Samples, groups: np.ndarray, share: float) -> tuple[Samples, Samples]:
-    """Split into training and validation, keeping each group, such as a room, on one side."""
-    names = np.random.default_rng(0).permutation(np.unique(groups))
-    held = np.isin(groups, names[: max(1, round(share * len(names)))])
-    return take(samples, ~held), take(samples, held)
 
 
 def _distort(points: Floats, augment: Augmentation, rng: Generator) -> Floats:

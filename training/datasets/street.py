@@ -19,11 +19,13 @@ from gbnet_ros.geometry.views import BOX_CODES
 from gbnet_ros.inference.bundle import Contract
 from gbnet_ros.result import UNKNOWN
 
-from ..recipe import Data
+from .. import objectives
+from ..recipe import Recipe
+from ..samples import Samples, join, take
 from ..simulation.hall import hall
 from ..simulation.street import random_lidar, street
 from . import labelled_scans, objects
-from .base import Samples, join, take
+from .base import Dataset
 from .cutting import cut_samples
 from .labelled_scans import BOXED, CLASSES, LabelledScan, one_of
 from .overviews import overview_contract, overview_sample, vary
@@ -54,21 +56,27 @@ _OBJECT_CLASSES = {
 }
 
 
-class Street:
+class Street(Dataset):
     """KITTI, SemanticKITTI, the object sets if they are present, and the simulator."""
 
+    name = "street"
     credit = (
         "KITTI (Geiger et al. 2012; CC BY-NC-SA 3.0), SemanticKITTI (Behley et al. 2019; "
         "CC BY-NC-SA 4.0), Sydney Urban Objects (Quadros, Underwood and Douillard 2013), LSOOD "
         "(Song et al. 2022) and this project's simulator. For non-commercial use only."
     )
 
-    def __init__(self, data: Path, spec: Data) -> None:
-        self.contract = (
-            Contract(task="classify", classes=CLASSES, cues=True, boxed=BOXED, points=spec.points)
-            if spec.task == "classify"
-            else overview_contract("scene", CLASSES, spec.points, _CONFIG)
-        )
+    def __init__(self, data: Path, recipe: Recipe) -> None:
+        super().__init__(data, recipe)
+        spec = recipe.data
+        if spec.task == "classify":
+            self.objective = objectives.CLASSES_AND_BOXES
+            self.contract = Contract(
+                task="classify", classes=CLASSES, cues=True, boxed=BOXED, points=spec.points
+            )
+        else:
+            self.objective = objectives.SEMANTIC_SEGMENTATION
+            self.contract = overview_contract("scene", CLASSES, spec.points, _CONFIG)
         self._spec = spec
         self._epoch = cache(self._make_epoch)
         listing = data / "kitti/drives.txt"
@@ -107,9 +115,6 @@ class Street:
         return join(
             self._samples(load()) for _, drive, load in self._scans if drive in self._spec.held_back
         )
-
-    def test(self) -> None:
-        """Detection is scored on whole frames, through the pipeline."""
 
     def _make_epoch(self, seed: int, epoch: int) -> Samples:
         return join(self._draw(np.random.default_rng([seed, epoch])))

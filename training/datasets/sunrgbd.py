@@ -10,21 +10,26 @@ from gbnet_ros.evaluation import sunrgbd
 from gbnet_ros.geometry.boxes import contains, move_boxes
 from gbnet_ros.geometry.survey import Survey
 
-from ..recipe import Data
-from .base import Samples, join, locate
+from .. import objectives
+from ..recipe import Recipe
+from ..samples import Samples, hold_back, join
+from .base import Dataset, locate
 from .overviews import overview_contract, overview_sample, vary
-from .shapes import hold_back
 
 _FOLDER = "sunrgbd_pc_bbox_votes_50k_v1_{}"
 _SOURCE = "github.com/facebookresearch/votenet"
 _FRAMES_PER_GROUP = 25
 
 
-class SunRgbd:
+class SunRgbd(Dataset):
+    name = "sunrgbd"
+    objective = objectives.VOTING
     credit = "SUN RGB-D (Song, Lichtenberg and Xiao 2015); for research use."
 
-    def __init__(self, data: Path, spec: Data) -> None:
-        self._config, self._data, self._share = load_config("rgbd"), data, spec.validation_share
+    def __init__(self, data: Path, recipe: Recipe) -> None:
+        super().__init__(data, recipe)
+        spec = recipe.data
+        self._config, self._share = load_config("rgbd"), spec.validation_share
         self.contract = overview_contract("detect", sunrgbd.CLASSES, spec.points, self._config)
         self._paths = {
             split: sorted(locate(data, _FOLDER.format(split), "*_pc.npz", _SOURCE).glob("*_pc.npz"))
