@@ -11,13 +11,25 @@ from torch.nn import functional
 from gbnet_ros.arrays import Ints
 from gbnet_ros.inference.bundle import Contract
 
+from .box_iou import aligned_iou
 from .networks.votes import Proposals
 from .recipe import Schedule
 from .samples import Samples
 from .vote_loss import mean_ap, vote_loss
 
-_BOX_WEIGHTS = (1.0, 1.0, 0.7, 1.5, 1.5, 1.5, 0.4, 0.25)
-
+# Keeps the weight of a class that a batch hardly holds finite, as a share of the batch.
+_MIN_CLASS_SHARE = 0.002
+# Of a box code's offset, log sizes and heading. The heading's entries span the widest range.
+_BOX_CODE_WEIGHTS = (1.0, 1.0, 0.7, 1.5, 1.5, 1.5, 0.4, 0.25)
+_BOX_HUBER_BETA = 0.08  # Smaller errors in a code are labelling noise.
+_BOX_WEIGHT, _BOX_QUALITY_WEIGHT = 1.5, 0.5  # beside the class loss, and within the box loss
+_LOG_SIZE_RANGE = (-3, 3.5)  # as a box code is decoded
+# Box quality is a soft step just above the IoU that scoring asks for: 0.5, or 0.25 for a person.
+_VEHICLE_IOU, _PERSON_IOU, _IOU_SOFTNESS = 0.55, 0.28, 0.06
+_VEHICLE_AREA_M2 = 2.5  # between the footprints of a cyclist and a small car
+# The worst error of heading, 45 degrees, costs twice this share of the IoU.
+_HEADING_SHARE = 0.22
+_MASKED_LOG_PROB = -1e4  # as good as minus infinity, and finite in FP16
 
 Outputs = Sequence[Tensor]
 Batch = dict[str, Tensor]
@@ -35,7 +47,9 @@ def _cross_entropy(outputs: Outputs, batch: Batch, schedule: Schedule) -> Tensor
     """`labels` has a class for each set or each point, and -1 where none is known."""
     logits, labels = outputs[0].float().flatten(0, -2), batch["labels"].flatten().long()
     counts = (labels + 1).bincount(minlength=logits.shape[-1] + 1)[1:]
-    weights = (counts + 0.002 * len(labels)) ** -schedule.balance if schedule.balance else None
+    weights = (
+        (counts + _MIN_CLASS_SHARE * len(labels)) ** -schedule.balance if schedule.balance else None
+    )
     return functional.cross_entropy(
         logits, labels, weights, ignore_index=-1, label_smoothing=schedule.smoothing
     )
@@ -43,7 +57,7 @@ def _cross_entropy(outputs: Outputs, batch: Batch, schedule: Schedule) -> Tensor
 
 def _soft_cross_entropy(outputs: Outputs, batch: Batch, schedule: Schedule) -> Tensor:
     return functional.cross_entropy(
-        outputs[0].float(), batch["chances"], label_smoothing=schedule.smoothing
+        outputs[0].float(), batch["class_probs"], label_smoothing=schedule.smoothing
     )
 
 
@@ -55,28 +69,30 @@ def _class_and_box_loss(outputs: Outputs, batch: Batch, schedule: Schedule) -> T
     """`allowed` [B, classes] masks the right classes, and `codes` has a box code or NaN."""
     logits, smoothing = outputs[0].float(), schedule.smoothing
     # A label may allow several classes; their probabilities add up.
-    chances = logits.log_softmax(-1)
-    named = -chances.masked_fill(~batch["allowed"], -1e4).logsumexp(-1)
+    log_probs = logits.log_softmax(-1)
+    named = -log_probs.masked_fill(~batch["allowed"], _MASKED_LOG_PROB).logsumexp(-1)
     boxed = batch["codes"][:, 0].isfinite()
     truth, predicted = batch["codes"][boxed], outputs[1].float()[boxed]
-    errors = functional.smooth_l1_loss(predicted[:, :-1], truth, reduction="none", beta=0.08)
-    fits = functional.binary_cross_entropy_with_logits(
-        predicted[:, -1], _fits(predicted.detach(), truth), reduction="sum"
+    errors = functional.smooth_l1_loss(
+        predicted[:, :-1], truth, reduction="none", beta=_BOX_HUBER_BETA
     )
-    box = (errors @ errors.new_tensor(_BOX_WEIGHTS)).sum() + 0.5 * fits
-    return ((1 - smoothing) * named - smoothing * chances.mean(-1)).mean() + 1.5 * box / len(logits)
+    quality = functional.binary_cross_entropy_with_logits(
+        predicted[:, -1], _box_quality(predicted.detach(), truth), reduction="sum"
+    )
+    box = (errors @ errors.new_tensor(_BOX_CODE_WEIGHTS)).sum() + _BOX_QUALITY_WEIGHT * quality
+    smoothed = ((1 - smoothing) * named - smoothing * log_probs.mean(-1)).mean()
+    return smoothed + _BOX_WEIGHT * box / len(logits)
 
 
-def _fits(predicted: Tensor, truth: Tensor) -> Tensor:
-    """Tell, softly, whether a box would be matched: IoU 0.5 for a vehicle, 0.25 for a person."""
-    ours, theirs = predicted[:, 3:5].clamp(-3, 3.5).exp(), truth[:, 3:5].exp()
-    apart = (predicted[:, :2] - truth[:, :2]).abs()
-    shared = ((ours + theirs) / 2 - apart).clamp(min=0).minimum(ours.minimum(theirs)).prod(-1)
-    iou = shared / (ours.prod(-1) + theirs.prod(-1) - shared)
-    # The code holds four times the heading; the worst error, 45 degrees, costs about half.
+def _box_quality(predicted: Tensor, truth: Tensor) -> Tensor:
+    """Tell, from 0 to 1, whether each box code would be matched to the true one from above."""
+    ours, theirs = predicted[:, 3:5].clamp(*_LOG_SIZE_RANGE).exp(), truth[:, 3:5].exp()
+    iou = aligned_iou(predicted[:, :2] - truth[:, :2], ours, theirs)
+    # The code holds four times the heading, so this runs from 1 to -1 over 45 degrees.
     aligned = functional.cosine_similarity(predicted[:, 6:8], truth[:, 6:8])
-    needed = torch.where(theirs.prod(-1) > 2.5, 0.55, 0.28)
-    return ((iou * (0.78 + 0.22 * aligned) - needed) / 0.06).sigmoid()
+    iou = iou * (1 - _HEADING_SHARE + _HEADING_SHARE * aligned)
+    needed = torch.where(theirs.prod(-1) > _VEHICLE_AREA_M2, _VEHICLE_IOU, _PERSON_IOU)
+    return ((iou - needed) / _IOU_SOFTNESS).sigmoid()
 
 
 def _voting_figures(_: Contract, outputs: Outputs, samples: Samples) -> Figures:
@@ -156,14 +172,13 @@ def _class_and_box_figures(contract: Contract, outputs: Outputs, samples: Sample
         / max(named[guesses].sum() + (~allowed[:, ~named].any(1)).sum(), 1)
     )
     boxed = np.isfinite(samples["codes"][:, 0])
-    fit = float(_fits(boxes[boxed], torch.from_numpy(samples["codes"][boxed])).sum()) / max(
-        boxed.sum(), 1
-    )
+    qualities = _box_quality(boxes[boxed], torch.from_numpy(samples["codes"][boxed]))
+    quality = float(qualities.sum()) / max(boxed.sum(), 1)
     return {
-        "overall": (right.mean() + f1 + fit) / 3,
+        "overall": (right.mean() + f1 + quality) / 3,
         "accuracy": right.mean(),
         "road_user_f1": f1,
-        "box_fit": fit,
+        "box_fit": quality,
     }
 
 

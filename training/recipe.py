@@ -83,7 +83,7 @@ class Schedule(Section):
     start_from: str = ""
     #: Parts of the network, such as `backbone`, that keep their starting weights.
     frozen: tuple[str, ...] = ()
-    #: Scale the kept epoch's logits, so that its chances match its accuracy on validation data.
+    #: Temperature scaling: make the kept epoch's probabilities match its validation accuracy.
     calibrate: bool = False
     seed: int = Field(0, ge=0)
 

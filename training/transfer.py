@@ -13,6 +13,10 @@ from .checkpoint import Checkpoint
 from .samples import Samples
 
 _LOGITS = ("logits.weight", "logits.bias")
+_MIN_ADOPTED_SHARE = 0.2  # With fewer of the weights in common, it is another network.
+# The grid that calibration searches: gains from 0.2 to 3.2, and offsets of the logits.
+_GAINS = torch.logspace(-0.7, 0.5, 49).tolist()
+_SHIFTS = torch.linspace(-3, 3, 25).tolist()
 
 
 @torch.no_grad()
@@ -27,14 +31,14 @@ def adopt(model: nn.Module, contract: Contract, source: Checkpoint) -> None:
         elif own[key].shape == source.weights[key].shape:
             own[key].copy_(source.weights[key])
             adopted += own[key].numel()
-    if adopted < 0.2 * sum(tensor.numel() for tensor in own.values()):
+    if adopted < _MIN_ADOPTED_SHARE * sum(tensor.numel() for tensor in own.values()):
         raise ModelError("schedule.start_from names a bundle of another network: give its sizes")
 
 
 def calibrate(checkpoint: Checkpoint, logits: Tensor, samples: Samples) -> Checkpoint:
     """Fit the last layer's temperature, and an offset for the boxed classes, to the samples.
 
-    Training sees those classes far more often than a sensor does, which inflates their chances.
+    Training sees those classes more often than a sensor does, which inflates their probabilities.
     """
     if "allowed" in samples:
         allowed = torch.from_numpy(samples["allowed"])
@@ -45,12 +49,10 @@ def calibrate(checkpoint: Checkpoint, logits: Tensor, samples: Samples) -> Check
     boxed = torch.tensor([name in contract.boxed for name in contract.classes])
 
     def likelihood(choice: tuple[float, float]) -> float:
-        chances = (choice[0] * logits + choice[1] * boxed).softmax(-1)
-        return float(chances.mul(allowed).sum(-1).log().mean())
+        probabilities = (choice[0] * logits + choice[1] * boxed).softmax(-1)
+        return float(probabilities.mul(allowed).sum(-1).log().mean())
 
-    gains = torch.logspace(-0.7, 0.5, 49).tolist()
-    shifts = torch.linspace(-3, 3, 25).tolist() if boxed.any() else [0.0]
-    gain, shift = max(product(gains, shifts), key=likelihood)
+    gain, shift = max(product(_GAINS, _SHIFTS if boxed.any() else [0.0]), key=likelihood)
     weight, bias = (checkpoint.weights[key] * gain for key in _LOGITS)
     fitted = dict(zip(_LOGITS, (weight, bias + shift * boxed), strict=True))
     return replace(checkpoint, weights=checkpoint.weights | fitted)

@@ -15,9 +15,20 @@ from gbnet_ros.evaluation.detection import Comparison, average_precision
 from gbnet_ros.geometry.overlap import iou_3d
 from gbnet_ros.geometry.proposals import merge_proposals
 
+from .box_iou import aligned_iou
 from .networks.votes import BINS, Proposals
 
+# VoteNet's: the distances from a centre of positive and negative proposals, the weights of the
+# two in the objectness loss, and the weight of the heading's bin.
 _NEAR_M, _FAR_M = 0.3, 0.6
+_POSITIVE_WEIGHT, _NEGATIVE_WEIGHT = 0.8, 0.2
+_HEADING_BIN_WEIGHT = 0.1
+_HEADING_RESIDUAL_WEIGHT = 0.3  # A residual is in half bins, so it is large beside the others.
+_HUBER_BETA = 0.1
+_MATCH_IOU = 0.25  # SUN RGB-D's
+# For `overlap`, objectness learns a soft step a little above that, as the IoU is approximate.
+_OBJECT_IOU, _IOU_SOFTNESS = 0.33, 0.05
+_MIN_SCORE = 0.02  # low, so that the precision-recall curve is nearly whole
 
 
 class VoteLoss(Section):
@@ -27,7 +38,7 @@ class VoteLoss(Section):
     objectness_weight: PositiveFloat = 0.5
     #: `near`: a proposal within 0.3 m of a centre is positive, and one beyond 0.6 m negative.
     #: `overlap`: every proposal from an object's surface learns its box, and objectness learns
-    #: whether that box is right. It teaches more in a short run, and its scores are chances.
+    #: whether that box is right. It teaches more in a short run, and its scores are probabilities.
     positives: Literal["near", "overlap"] = "near"
 
 
@@ -43,13 +54,14 @@ def vote_loss(found: Proposals, batch: dict[str, Tensor], spec: VoteLoss) -> Ten
     near, owners = gaps < _NEAR_M, owners[:, :count]
     if spec.positives == "near":
         positive, target = near, _of(truth, nearest)
-        right, weights = near.float(), 0.8 * near + 0.2 * (gaps > _FAR_M)
+        right, weights = near.float(), _POSITIVE_WEIGHT * near + _NEGATIVE_WEIGHT * (gaps > _FAR_M)
     else:
         positive, target = (
             near | (owners >= 0),
             _of(truth, torch.where(owners >= 0, owners, nearest)),
         )
-        right = positive * ((_rough_iou(found.boxes.detach(), target) - 0.33) / 0.05).sigmoid()
+        iou = _approximate_iou(found.boxes.detach(), target)
+        right = positive * ((iou - _OBJECT_IOU) / _IOU_SOFTNESS).sigmoid()
         weights = torch.ones_like(right)
     objectness = functional.binary_cross_entropy_with_logits(
         found.boxes[..., 7], right, reduction="none"
@@ -60,8 +72,8 @@ def vote_loss(found: Proposals, batch: dict[str, Tensor], spec: VoteLoss) -> Ten
     rows, bins = torch.arange(len(target), device=target.device), turns.round().long() % BINS
     box = (
         _huber(found.boxes[positive][:, :3], target[:, :3])
-        + 0.1 * functional.cross_entropy(headings[:, 0], bins, reduction="sum")
-        + 0.3 * _huber(headings[rows, 1, bins], 2 * (turns - turns.round()))
+        + _HEADING_BIN_WEIGHT * functional.cross_entropy(headings[:, 0], bins, reduction="sum")
+        + _HEADING_RESIDUAL_WEIGHT * _huber(headings[rows, 1, bins], 2 * (turns - turns.round()))
         + _huber(found.sizes[positive][rows, names], target[:, 3:6].log())
         + spec.class_weight
         * functional.cross_entropy(found.logits[positive], names, reduction="sum")
@@ -71,15 +83,15 @@ def vote_loss(found: Proposals, batch: dict[str, Tensor], spec: VoteLoss) -> Ten
 
 def mean_ap(logits: Floats, proposals: Floats, truth: Floats) -> float:
     """Return the mean over classes of AP at 3D IoU 0.25, with one name a box as the node gives."""
-    merged = [merge_proposals(*frame, 0.02) for frame in zip(logits, proposals, strict=True)]
+    merged = [merge_proposals(*frame, _MIN_SCORE) for frame in zip(logits, proposals, strict=True)]
     precisions = []
     for name in np.unique(truth[..., 7][truth[..., 7] >= 0]):
         frames = [
-            Comparison.plain(boxes[own], chances[own].max(1), labels[labels[:, 7] == name, :7])
-            for (chances, boxes), labels in zip(merged, truth, strict=True)
-            for own in [chances.argmax(1) == name]
+            Comparison.plain(boxes[own], probs[own].max(1), labels[labels[:, 7] == name, :7])
+            for (probs, boxes), labels in zip(merged, truth, strict=True)
+            for own in [probs.argmax(1) == name]
         ]
-        precisions.append(average_precision(frames, 0.25, iou_3d))
+        precisions.append(average_precision(frames, _MATCH_IOU, iou_3d))
     return float(np.mean(precisions or 0))
 
 
@@ -92,15 +104,14 @@ def _mean(values: Tensor, weights: Tensor) -> Tensor:
 
 
 def _huber(ours: Tensor, theirs: Tensor) -> Tensor:
-    return functional.smooth_l1_loss(ours, theirs, reduction="sum", beta=0.1)
+    return functional.smooth_l1_loss(ours, theirs, reduction="sum", beta=_HUBER_BETA)
 
 
-def _rough_iou(ours: Tensor, theirs: Tensor) -> Tensor:
+def _approximate_iou(ours: Tensor, theirs: Tensor) -> Tensor:
     """3D IoU, with our box turned to the nearest of the true one's axes."""
     dx, dy, dz = (ours[..., :3] - theirs[..., :3]).unbind(-1)
     cos, sin = theirs[..., 6].cos(), theirs[..., 6].sin()
-    apart = torch.stack([cos * dx + sin * dy, cos * dy - sin * dx, dz], -1).abs()
+    offsets = torch.stack([cos * dx + sin * dy, cos * dy - sin * dx, dz], -1)
     across = (ours[..., 6:7] - theirs[..., 6:7]).sin().square()
-    a, b = torch.lerp(ours[..., 3:6], ours[..., [4, 3, 5]], across), theirs[..., 3:6]
-    shared = ((a + b) / 2 - apart).clamp(min=0).minimum(a.minimum(b)).prod(-1)
-    return shared / (a.prod(-1) + b.prod(-1) - shared)
+    sizes = torch.lerp(ours[..., 3:6], ours[..., [4, 3, 5]], across)
+    return aligned_iou(offsets, sizes, theirs[..., 3:6])

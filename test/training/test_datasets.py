@@ -11,7 +11,7 @@ from gbnet_ros.geometry.views import BOX_CODES
 from gbnet_ros.inference.bundle import Bundle, Contract
 from gbnet_training.datasets.base import Dataset
 from gbnet_training.datasets.catalogue import DATASETS, open_dataset
-from gbnet_training.datasets.cutting import cut_samples
+from gbnet_training.datasets.cluster_samples import cluster_samples
 from gbnet_training.datasets.labelled_scans import CLASSES, from_simulation
 from gbnet_training.objectives import CLASSIFICATION
 from gbnet_training.recipe import RECIPES, Data, Recipe, load_recipe
@@ -107,7 +107,7 @@ def test_sydney_folds_are_upright_and_apart(unpacked):
 def test_street_samples_carry_names_and_whole_boxes(simulated):
     scan, contract = from_simulation(*simulated), Bundle.load("lidar").manifest
     survey, boxes = Survey.of(scan.xyz, Config()), scan.boxes + np.eye(7)[2] * 1.73
-    samples = cut_samples(survey, contract, scan.owners, scan.allowed, boxes)
+    samples = cluster_samples(survey, contract, scan.owners, scan.allowed, boxes)
     cars = samples["allowed"][:, CLASSES.index("car")]
     assert cars.sum() >= 5
     assert samples["codes"].shape == (len(cars), BOX_CODES)

@@ -12,7 +12,7 @@ from gbnet_ros.inference.tensorrt_builder import build_engine
 from gbnet_training.checkpoint import Checkpoint
 from gbnet_training.datasets import labelled_scans
 from gbnet_training.datasets.catalogue import open_dataset
-from gbnet_training.datasets.pasting import Stage
+from gbnet_training.datasets.pasting import PasteTarget
 from gbnet_training.export import export
 from gbnet_training.networks import nearby
 from gbnet_training.networks.votes import BINS, Proposals
@@ -138,7 +138,7 @@ def test_the_rgbd_preset_on_unseen_rooms(meshes, monkeypatch):
 
 def test_pasted_things_stand_on_the_ground_and_cast_shadows(simulated):
     scan = labelled_scans.from_simulation(*simulated)
-    crowded = Stage(scan).populate([], 30, np.random.default_rng(0))
+    crowded = PasteTarget(scan).populate([], 30, np.random.default_rng(0))
     new = crowded.owners >= len(scan.allowed)
     assert 1000 < new.sum() > len(crowded.xyz) - len(scan.xyz) + 500
     boxes = crowded.boxes[len(scan.allowed) :]

@@ -26,16 +26,22 @@ from ..samples import Samples, join
 from .base import Dataset
 from .street import simulate
 
-_MIN_TRACKS = 3
+_MIN_TRACKS = 3  # one to validate on, and two to learn what varies
+# An epoch's samples: of each new class, of each old class with corrections, and of all the rest.
 _SAMPLES_PER_TAUGHT_CLASS = 1200
+_SAMPLES_PER_CORRECTED_CLASS = 300
 _OTHER_SAMPLES = 2000
-_REHEARSED_SCANS = 80
+_REPLAYED_SCANS = 80
+_SIZE_QUANTILE = 0.7  # Most views are partial, so a class's usual size is that of larger ones.
+_STANDING_GAP_M = 0.5  # An object whose lowest point is below this stands on the ground.
+_MIN_ALLOWED_PROB = 0.3  # the node's default least score
 
 
 class Examples(Dataset):
-    """Examples that a person has not touched keep the old model's opinion, as do simulated streets.
+    """Fine-tuning with knowledge distillation, which keeps the old classes from being forgotten.
 
-    That holds the old classes still while the new ones are learned.
+    The old model's probabilities are the targets for examples that were not moved, and for
+    replayed clusters of simulated streets.
     """
 
     name = "examples"
@@ -78,7 +84,7 @@ class Examples(Dataset):
         data = recipe.data.model_copy(
             update={"sorting": f"{zlib.crc32(repr(listing).encode()):08x}"}
         )
-        # Dropout would pull the old classes away from the old model's opinion.
+        # Dropout would pull the old classes away from the old model's probabilities.
         network = self._base.record.recipe.network
         network = network.model_copy(
             update={"head": network.head.model_copy(update={"dropout": 0})}
@@ -95,7 +101,9 @@ class Examples(Dataset):
         groups = [(~self._taught, _OTHER_SAMPLES)] + [
             (
                 self._taught & (names == name),
-                _SAMPLES_PER_TAUGHT_CLASS if name in self.contract.taught else 300,
+                _SAMPLES_PER_TAUGHT_CLASS
+                if name in self.contract.taught
+                else _SAMPLES_PER_CORRECTED_CLASS,
             )
             for name in sorted(set(names[self._taught]))
         ]
@@ -106,7 +114,7 @@ class Examples(Dataset):
         ]
         own = self._samples(np.concatenate(picks), rng)
         return (
-            join([own, self._rehearsal])
+            join([own, self._replayed])
             if self._keeps and self._examples[0].scene == "street"
             else own
         )
@@ -115,7 +123,7 @@ class Examples(Dataset):
         return self._samples(np.flatnonzero(self._held), None)
 
     def _usual_size(self, name: str) -> tuple[float, ...]:
-        """Most views are partial, so take larger ones. What stands on the ground begins there."""
+        """Return a new class's length, width and height."""
         sizes, scale = [], Config(scene=self._examples[0].scene).scale
         for rows in (
             e.points for e, own in zip(self._examples, self._names, strict=True) if own == name
@@ -124,9 +132,13 @@ class Examples(Dataset):
                 view_clusters(_cluster(rows), 48, 0.0, scale).boxes
             )[0, 3:6]
             sizes.append(
-                (length, width, rows[:, 3].max() if rows[:, 3].min() < 0.5 / scale else height)
+                (
+                    length,
+                    width,
+                    rows[:, 3].max() if rows[:, 3].min() < _STANDING_GAP_M / scale else height,
+                )
             )
-        return tuple(np.quantile(sizes, 0.7, axis=0).round(3).tolist())
+        return tuple(np.quantile(sizes, _SIZE_QUANTILE, axis=0).round(3).tolist())
 
     def _hold_back(self, folder: Path, spec: Data, new: tuple[str, ...]) -> np.ndarray:
         """Keep some whole tracks of each class for validation."""
@@ -150,38 +162,40 @@ class Examples(Dataset):
         samples = join(_view(self._examples[row], self.contract, rng) for row in rows)
         named = np.array(self._names)[rows, None] == np.array(self.contract.classes)
         trusted = self._taught[rows, None] | (not self._keeps)
-        chances = named if trusted.all() else np.where(trusted, named, self._opinion(samples))
-        return self._with_targets(samples, chances) | {"allowed": named}
+        class_probs = (
+            named if trusted.all() else np.where(trusted, named, self._teacher_probs(samples))
+        )
+        return self._with_targets(samples, class_probs) | {"allowed": named}
 
     @cached_property
-    def _rehearsal(self) -> Samples:
+    def _replayed(self) -> Samples:
         rng, parts = np.random.default_rng(0), []
         for scan in (
-            *simulate("street", _REHEARSED_SCANS, rng),
-            *simulate("hall", _REHEARSED_SCANS // 4, rng),
+            *simulate("street", _REPLAYED_SCANS, rng),
+            *simulate("hall", _REPLAYED_SCANS // 4, rng),
         ):
             survey = Survey.of(scan.xyz, Config())
             views = view_clusters(
                 survey.clusters(), self.contract.points, survey.scene.level.height_m
             )
             parts.append({"points": views.points, "cues": views.cues})
-        return self._with_targets(samples := join(parts), self._opinion(samples))
+        return self._with_targets(samples := join(parts), self._teacher_probs(samples))
 
     @torch.no_grad()
-    def _opinion(self, samples: Samples) -> np.ndarray:
+    def _teacher_probs(self, samples: Samples) -> np.ndarray:
         model = self._base.model()
         batches = zip(
             *(torch.from_numpy(samples[key]).split(256) for key in ("points", "cues")), strict=True
         )
-        chances = torch.cat([model(*batch)[0] for batch in batches]).softmax(-1).numpy()
-        return np.pad(chances, ((0, 0), (0, len(self.contract.classes) - chances.shape[1])))
+        class_probs = torch.cat([model(*batch)[0] for batch in batches]).softmax(-1).numpy()
+        return np.pad(class_probs, ((0, 0), (0, len(self.contract.classes) - class_probs.shape[1])))
 
     @staticmethod
-    def _with_targets(samples: Samples, chances: np.ndarray) -> Samples:
-        codes = np.full((len(chances), BOX_CODES), np.nan, np.float32)
+    def _with_targets(samples: Samples, class_probs: np.ndarray) -> Samples:
+        codes = np.full((len(class_probs), BOX_CODES), np.nan, np.float32)
         return samples | {
-            "chances": chances.astype(np.float32),
-            "allowed": chances > 0.3,
+            "class_probs": class_probs.astype(np.float32),
+            "allowed": class_probs > _MIN_ALLOWED_PROB,
             "codes": codes,
         }
 
@@ -220,7 +234,7 @@ def _view(example: Example, contract: Contract, rng: Generator | None) -> Sample
     )
     thinned = example.count / len(rows)
     if rng is not None:
-        rows, height_m = _vary(rows, rng), height_m * rng.uniform(0.85, 1.15)
+        rows, height_m = _augment(rows, rng), height_m * rng.uniform(0.85, 1.15)
         if rng.random() < 0.5:  # The same thing will stand elsewhere.
             around[1:] = rng.uniform(-1, 2.5, 4).clip((-1, -1, 0, 0), (1, 1, 1.5, 1.5)) * (
                 1,
@@ -239,7 +253,7 @@ def _cluster(rows: np.ndarray) -> Clusters:
     return Clusters.group(rows[:, :3].copy(), rows[:, 3].copy(), np.zeros(len(rows), np.int32), 1)
 
 
-def _vary(rows: np.ndarray, rng: Generator) -> np.ndarray:
+def _augment(rows: np.ndarray, rng: Generator) -> np.ndarray:
     """The same object, mirrored, turned, nearer or farther, and perhaps partly hidden."""
     middle = rows[:, :2].mean(0)
     bearing, farther = np.arctan2(middle[1], middle[0]), np.exp(rng.normal(0.1, 0.25))

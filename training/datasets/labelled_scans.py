@@ -17,6 +17,7 @@ from ..simulation.lidar import Scan, World
 BOXED = ("car", "truck", "pedestrian", "cyclist")
 SCENERY = ("pole", "vegetation", "building", "unknown")
 CLASSES = BOXED + SCENERY
+_KITTI_MARGIN_M = 0.15  # KITTI's boxes are tight, and leave out mirrors and limbs.
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def from_kitti(frame: KittiFrame) -> LabelledScan:
     xyz = read_bin(frame.path)
     owners = frame.view.labels_points(xyz).astype(np.int32)
     for number, box in enumerate(frame.boxes):
-        owners[contains(box[None], xyz, margin_m=0.15)[0]] = 2 + number
+        owners[contains(box[None], xyz, margin_m=_KITTI_MARGIN_M)[0]] = 2 + number
     allowed = np.array([one_of([]), one_of(SCENERY), *(one_of([c]) for c in frame.classes)])
     return LabelledScan(xyz, owners, allowed, np.vstack([np.full((2, 7), np.nan), frame.boxes]))
 

@@ -108,11 +108,11 @@ class Sydney(Dataset):
         for points in objects:
             points[:, 2] += _SYDNEY_HEIGHT_M
         if rng is not None:
-            objects = [self._vary(points, rng) for points in objects]
+            objects = [self._augment(points, rng) for points in objects]
         views = join(view_objects([xyz], self._spec.points, _SYDNEY_HEIGHT_M) for xyz in objects)
         return views | {"labels": self._labels[rows]}
 
-    def _vary(self, points: Floats, rng: Generator) -> Floats:
+    def _augment(self, points: Floats, rng: Generator) -> Floats:
         augment = self._spec.augment
         points = points[
             rng.permutation(len(points))[: max(5, int(len(points) * rng.uniform(0.5, 1.2)))]

@@ -1,4 +1,4 @@
-"""People, vehicles and their look-alikes set into real scans, with the shadows that they cast.
+"""Copy-paste augmentation: road users and look-alikes set into real scans, with their shadows.
 
 Labelled scans hold few people, and fewer beside a wall, a car or each other.
 """
@@ -20,6 +20,7 @@ from ..simulation.lidar import Lidar, World
 from ..simulation.solids import Thing
 from .labelled_scans import LabelledScan, from_simulation, one_of
 
+COLUMN_STEP_DEG, BEAM_STEP_DEG = 0.175, 0.42  # of the HDL-64E that made the real scans
 _CELL_DEG = (0.25, 0.5)  # of bearing and of elevation, in the depth buffer
 _HDL64 = Lidar(beams=66, columns=2050, height_m=0.0, noise_m=0.02)
 _MAKERS = (
@@ -32,24 +33,33 @@ _MAKERS = (
     (scenery.clutter, 0.08),
 )
 _TOP_SLOPE = np.tan(np.radians(_HDL64.highest_deg))
-_PERSON_M = (0.8, 0.65)
+_PERSON_M = (0.8, 0.65)  # the least footprint of a pasted person's box, near KITTI's mean
+_OBSTACLE_HEIGHTS_M = (0.35, 1.7)  # What stands between these takes up a place: no kerb or crown.
+_GROUND_BAND_M = 0.05
+_PASTE_RANGE_M = (3.5, 50)  # beyond the recording car, and near enough to get returns
+# Ground returns crowd near the sensor, which this power of the range evens out.
+_RANGE_POWER = 1.6
+# A place is at least the first from an obstacle. Within the second it is a hard case, and favoured.
+_MIN_GAP_M, _CLOSE_GAP_M = 0.3, 0.8
+_KEEP_OUT_SHARE = 0.28  # of a footprint's diagonal: the radius that other pasted objects avoid
+# How far behind a pasted, or a real, return others in its cell stay. A cell spans some depth.
+_BEHIND_PASTED_M, _BEHIND_REAL_M = 0.6, 0.3
 
 
-class Stage:
+class PasteTarget:
     """A real scan, and the free places on its ground."""
 
     def __init__(self, scan: LabelledScan) -> None:
         self._scan, config = scan, Config()
         scene = level_scene(scan.xyz, config)
         heights, points = find_ground(scene, config).heights, scan.xyz[scene.rows]
-        self._standing = points[(heights > 0.35) & (heights < 1.7)][::3]
-        ground = points[np.abs(heights) < 0.05][::5]
+        low, high = _OBSTACLE_HEIGHTS_M
+        self._standing = points[(heights > low) & (heights < high)][::3]
+        ground = points[np.abs(heights) < _GROUND_BAND_M][::5]
         ranges = np.hypot(ground[:, 0], ground[:, 1])
         gaps = KDTree(self._standing[:, :2]).query(ground[:, :2], distance_upper_bound=3)[0]
-        # Ground returns crowd near the sensor, and the hard cases stand close to something.
-        weights = (
-            ranges**1.6 * ((ranges > 3.5) & (ranges < 50) & (gaps > 0.3)) * (1 + 2 * (gaps < 0.8))
-        )
+        free = (ranges > _PASTE_RANGE_M[0]) & (ranges < _PASTE_RANGE_M[1]) & (gaps > _MIN_GAP_M)
+        weights = ranges**_RANGE_POWER * free * (1 + 2 * (gaps < _CLOSE_GAP_M))
         self._ground, self._ranges, self._weights = ground, ranges, weights + 1e-9
 
     def populate(
@@ -70,7 +80,7 @@ class Stage:
         return self._ground[np.searchsorted(np.cumsum(weights), rng.random() * weights.sum())]
 
     def _claim(self, box: Floats) -> bool:
-        radius = np.hypot(*box[3:5]) * 0.28
+        radius = np.hypot(*box[3:5]) * _KEEP_OUT_SHARE
         near = self._standing[np.abs(self._standing[:, :2] - box[:2]).max(1) < 4 * radius]
         crowded = np.linalg.norm(self._taken[:, :2] - box[:2], axis=1) < self._taken[:, 2] + radius
         if crowded.any() or contains(box[None], near, -0.08).any():
@@ -104,7 +114,7 @@ class Stage:
         placed = (own @ yaw_matrix(bearing).T + spot + (0, 0, foot)).astype(np.float32)
         placed = placed[placed[:, 2] < _TOP_SLOPE * np.hypot(placed[:, 0], placed[:, 1])]
         if distance > 1.15 * reach:  # Farther off, the beams that meet it are fewer.
-            cells = _cells(placed, (0.175, 0.42))
+            cells = _cells(placed, (COLUMN_STEP_DEG, BEAM_STEP_DEG))
             order = rng.permutation(len(placed))
             placed = placed[order[np.unique(cells[order], return_index=True)[1]]]
         box[3:5] = np.maximum(box[3:5], _PERSON_M) if name == "pedestrian" else np.nan
@@ -134,5 +144,6 @@ def _overlay(layers: list[LabelledScan]) -> LabelledScan:
     front = np.full((2, cells.max() + 1), np.inf, np.float32)
     for side, rows in enumerate((~pasted, pasted)):
         np.minimum.at(front[side], cells[rows], ranges[rows])
-    kept = (ranges < front[1, cells] + 0.6) & ~(pasted & (ranges > front[0, cells] + 0.3))
+    hidden = pasted & (ranges > front[0, cells] + _BEHIND_REAL_M)
+    kept = (ranges < front[1, cells] + _BEHIND_PASTED_M) & ~hidden
     return replace(whole, xyz=whole.xyz[kept], owners=whole.owners[kept])

@@ -23,8 +23,8 @@ from .. import objectives
 from ..recipe import Recipe
 from ..samples import Samples, join
 from .base import Dataset, locate
-from .cutting import cut_samples
-from .overviews import overview_contract, overview_sample, vary
+from .cluster_samples import cluster_samples
+from .scene_samples import augment_scenes, scene_contract, scene_sample
 
 if TYPE_CHECKING:
     from ..simulation.depth_camera import Shot
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 LABELS = (*FURNITURE, "floor", "wall", "ceiling", "clutter")
 _CONFIG = load_config("rgbd")
 _VALIDATION_SCANS = 320
+# A view that the pipeline levels more than 11 degrees wrong would teach tilted furniture.
+_MIN_UP_COSINE = 0.98
 
 
 class Rooms(Dataset):
@@ -57,7 +59,7 @@ class Rooms(Dataset):
         self._spec = spec
         self._epoch = cache(self._make_epoch)
         names = LABELS if spec.task == "scene" else FURNITURE
-        self.contract = overview_contract(spec.task, names, spec.points, _CONFIG)
+        self.contract = scene_contract(spec.task, names, spec.points, _CONFIG)
         self.objective = {
             "classify": objectives.CLASSES_AND_BOXES,
             "scene": objectives.SEMANTIC_SEGMENTATION,
@@ -76,7 +78,9 @@ class Rooms(Dataset):
     def training(self, seed: int, epoch: int) -> Samples:
         samples = self._epoch(seed, epoch % self._spec.distinct_epochs)
         return (
-            samples if self.contract.cues else vary(samples, np.random.default_rng([seed, epoch]))
+            samples
+            if self.contract.cues
+            else augment_scenes(samples, np.random.default_rng([seed, epoch]))
         )
 
     def validation(self) -> Samples:
@@ -91,7 +95,7 @@ class Rooms(Dataset):
 
         for shot in photograph(Meshes(self._folder, split), seed, count):
             survey = Survey.of(shot.xyz, _CONFIG, OPTICAL.up)
-            if survey.scene.level.up @ shot.rotation[2] > 0.98:
+            if survey.scene.level.up @ shot.rotation[2] > _MIN_UP_COSINE:
                 yield self._sample(shot, survey, shot.seen > MIN_SEEN)
 
     def _sample(self, shot: "Shot", survey: Survey, visible: Mask) -> Samples:
@@ -100,7 +104,7 @@ class Rooms(Dataset):
         boxes = move_boxes(shot.boxes, level.rotation @ shot.rotation.T, (0, 0, level.height_m))
         if not self.contract.cues:
             truth = np.column_stack([boxes, sought])
-            return overview_sample(survey, self.contract, shot.owners, labels, truth)
+            return scene_sample(survey, self.contract, shot.owners, labels, truth)
         allowed = np.eye(len(self.contract.classes), dtype=bool)[sought]
         shell = np.isin(shot.names, SHELL)[survey.scene.gather(shot.owners)]
-        return cut_samples(survey, self.contract, shot.owners, allowed, boxes, shell)
+        return cluster_samples(survey, self.contract, shot.owners, allowed, boxes, shell)

@@ -15,8 +15,12 @@ from ..recipe import Augmentation, Recipe
 from ..samples import Samples
 from .base import Dataset
 
+# The depth buffer of a one-sided view: its cells a side, and how far behind a cell's nearest point
+# others still show, in radii of the shape. 1,024 points leave holes in a finer one.
 _VIEW_CELLS = 18
 _VIEW_DEPTH = 0.15
+_MAX_VIEW_ELEVATION = 0.7  # A robot looks down on things by up to 40 degrees.
+_BOX_YAW_SIGMA = 0.1  # the error of a fitted box's heading
 
 
 Splits = tuple[Samples, Samples, Samples]  # training, validation, test
@@ -96,7 +100,7 @@ def _distort(points: Floats, augment: Augmentation, rng: Generator) -> Floats:
     xyz *= rng.uniform(1 / augment.scale, augment.scale, (count, 1, 3)).astype(np.float32)
     if augment.rotate != "none":
         # The node turns a cluster to its box's axes, which leaves four headings and some error.
-        quarters = rng.integers(4, size=count) * np.pi / 2 + rng.normal(0, 0.1, count)
+        quarters = rng.integers(4, size=count) * np.pi / 2 + rng.normal(0, _BOX_YAW_SIGMA, count)
         yaw = quarters if augment.rotate == "quarters" else rng.uniform(0, 2 * np.pi, count)
         xyz[..., :2] = turn(xyz[..., :2], yaw[:, None].astype(np.float32))
     if augment.jitter:
@@ -111,7 +115,11 @@ def _seen(points: Floats, share: float, rng: Generator) -> Mask:
     xyz = points[cut, :, :3]
     ahead, across = np.moveaxis(turn(xyz[..., :2], rng.uniform(0, 2 * np.pi, (len(cut), 1))), -1, 0)
     depth, up = np.moveaxis(
-        turn(np.stack([ahead, xyz[..., 2]], -1), rng.uniform(0, 0.7, (len(cut), 1))), -1, 0
+        turn(
+            np.stack([ahead, xyz[..., 2]], -1), rng.uniform(0, _MAX_VIEW_ELEVATION, (len(cut), 1))
+        ),
+        -1,
+        0,
     )
     column, row = (
         ((v + 1) * _VIEW_CELLS / 2).astype(int).clip(0, _VIEW_CELLS - 1) for v in (across, up)

@@ -26,13 +26,14 @@ from ..simulation.hall import hall
 from ..simulation.street import random_lidar, street
 from . import labelled_scans, objects
 from .base import Dataset
-from .cutting import cut_samples
+from .cluster_samples import cluster_samples
 from .labelled_scans import BOXED, CLASSES, LabelledScan, one_of
-from .overviews import overview_contract, overview_sample, vary
-from .pasting import Stage
+from .pasting import BEAM_STEP_DEG, COLUMN_STEP_DEG, PasteTarget
+from .scene_samples import augment_scenes, scene_contract, scene_sample
 
 _CONFIG = Config()
 _IS_BOXED = one_of(BOXED)
+#: The scans of an epoch from each source, as multiples of `data.scans`.
 _SHARES = {
     "classify": {
         "street": 0.26,
@@ -43,6 +44,18 @@ _SHARES = {
     },
     "scene": {"street": 0.33, "hall": 0.07, "kitti": 0.08, "semantickitti": 0.52, "objects": 0},
 }
+# The share of scenery clusters that are kept. Real scenery is the harder.
+_SIMULATED_SCENERY_SHARE, _REAL_SCENERY_SHARE = 0.4, 0.7
+_PASTED_SCAN_SHARE = 0.7
+_PASTED_OBJECTS = (14, 12)  # real and simulated ones in a scan, on average
+# KITTI's scans are labelled only ahead, so they have room for fewer.
+_CROWDING = {"semantickitti": 1.0, "kitti": 0.4}
+# Keeping every n-th of 64 beams stands for sensors of 64, 32, 21 and 13: n, and how often.
+_BEAM_STRIDES = {1: 0.48, 2: 0.22, 3: 0.19, 5: 0.11}
+_SHADOWED_SCAN_SHARE = 0.25
+_SCALES = (0.93, 1.09)  # mild, as size tells classes apart
+_SENSOR_SHIFT_SIGMA_M = (0.8, 0.8, 0.15)
+_MAX_NOISE_M = 0.02  # a spinning LiDAR's range noise
 _SCANS_PER_WORLD = 4
 _OBJECTS_PER_SCAN = 24
 _OBJECT_CLASSES = {
@@ -76,7 +89,7 @@ class Street(Dataset):
             )
         else:
             self.objective = objectives.SEMANTIC_SEGMENTATION
-            self.contract = overview_contract("scene", CLASSES, spec.points, _CONFIG)
+            self.contract = scene_contract("scene", CLASSES, spec.points, _CONFIG)
         self._spec = spec
         self._epoch = cache(self._make_epoch)
         listing = data / "kitti/drives.txt"
@@ -108,7 +121,7 @@ class Street(Dataset):
     def training(self, seed: int, epoch: int) -> Samples:
         samples = self._epoch(seed, epoch % self._spec.distinct_epochs)
         if self.contract.task == "scene":
-            return vary(samples, np.random.default_rng([seed, epoch]), any_turn=True)
+            return augment_scenes(samples, np.random.default_rng([seed, epoch]), any_turn=True)
         return samples
 
     def validation(self) -> Samples:
@@ -126,10 +139,10 @@ class Street(Dataset):
         }
         for source in ("street", "hall"):
             for scan in simulate(source, counts[source], rng):
-                yield _thin_out(self._samples(scan), rng, scenery_share=0.4)
+                yield _thin_out(self._samples(scan), rng, _SIMULATED_SCENERY_SHARE)
         for source in ("kitti", "semantickitti"):
             for scan in self._real(source, counts[source], rng):
-                yield _thin_out(self._samples(_vary(scan, rng)), rng, scenery_share=0.7)
+                yield _thin_out(self._samples(_augment(scan, rng)), rng, _REAL_SCENERY_SHARE)
         for _ in range(counts["objects"] if self._objects else 0):
             yield _object_samples(self._pick(_OBJECTS_PER_SCAN, rng), self._spec.points, rng)
 
@@ -142,12 +155,12 @@ class Street(Dataset):
             rng.choice(len(usable), count, p=weights / weights.sum())
         ).items():
             scan = usable[pick][2]()
-            stage, crowd = Stage(scan), 1.0 if source == "semantickitti" else 0.4
+            target, crowd = PasteTarget(scan), _CROWDING[source]
             for _ in range(repeats):
-                real, simulated = rng.poisson(np.array([14, 12]) * crowd * rng.random() * 2)
+                real, simulated = rng.poisson(np.array(_PASTED_OBJECTS) * crowd * rng.random() * 2)
                 yield (
-                    stage.populate(self._pick(real, rng), simulated, rng)
-                    if rng.random() < 0.7
+                    target.populate(self._pick(real, rng), simulated, rng)
+                    if rng.random() < _PASTED_SCAN_SHARE
                     else scan
                 )
 
@@ -162,9 +175,9 @@ class Street(Dataset):
         if self.contract.task == "classify":
             level = survey.scene.level
             boxes = move_boxes(scan.boxes, level.rotation, (0, 0, level.height_m))
-            return cut_samples(survey, self.contract, scan.owners, scan.allowed, boxes)
+            return cluster_samples(survey, self.contract, scan.owners, scan.allowed, boxes)
         labels = np.where(scan.allowed.sum(1) == 1, scan.allowed.argmax(1), -1)
-        return overview_sample(
+        return scene_sample(
             survey, self.contract, scan.owners, labels, np.full((len(labels), 8), -1.0)
         )
 
@@ -194,24 +207,24 @@ def _thin_out(samples: Samples, rng: Generator, scenery_share: float) -> Samples
 def _sparser(xyz: Floats, rng: Generator) -> Mask:
     """Keep the returns that a sensor with fewer beams or columns would have had."""
     elevation = np.degrees(np.arctan2(xyz[:, 2], np.hypot(xyz[:, 0], xyz[:, 1])))
-    every = rng.choice([1, 2, 3, 5], p=[0.48, 0.22, 0.19, 0.11])
-    kept = np.floor(elevation / 0.42 + rng.uniform(0, every)) % every == 0
+    every = rng.choice(list(_BEAM_STRIDES), p=list(_BEAM_STRIDES.values()))
+    kept = np.floor(elevation / BEAM_STEP_DEG + rng.uniform(0, every)) % every == 0
     if rng.random() < 0.15 * min(every, 3):
-        kept &= np.floor(np.degrees(np.arctan2(xyz[:, 1], xyz[:, 0])) / 0.175) % 2 == 0
+        kept &= np.floor(np.degrees(np.arctan2(xyz[:, 1], xyz[:, 0])) / COLUMN_STEP_DEG) % 2 == 0
     return np.asarray(kept & (rng.random(len(xyz)) < rng.choice([1, 1, 0.85])))
 
 
-def _vary(scan: LabelledScan, rng: Generator) -> LabelledScan:
+def _augment(scan: LabelledScan, rng: Generator) -> LabelledScan:
     """The same street, mirrored, rescaled, turned, and seen from nearby with another sensor."""
     kept = _sparser(scan.xyz, rng)
     bearing = np.arctan2(scan.xyz[:, 1], scan.xyz[:, 0]) + rng.uniform(0, 1)
-    if rng.random() < 0.25:  # Shadows of things in front.
+    if rng.random() < _SHADOWED_SCAN_SHARE:  # Shadows of things in front.
         kept &= bearing % rng.uniform(0.15, 0.6) > rng.uniform(0.01, 0.08)
-    scale = rng.uniform(0.93, 1.09)
+    scale = rng.uniform(*_SCALES)
     matrix = objects.spin(rng)
-    shift = rng.normal(0, (0.8, 0.8, 0.15))
+    shift = rng.normal(0, _SENSOR_SHIFT_SIGMA_M)
     xyz = scan.xyz[kept] @ (scale * matrix.T).astype(np.float32) + shift.astype(np.float32)
-    xyz += rng.standard_normal(xyz.shape, np.float32) * np.float32(rng.uniform(0, 0.02))
+    xyz += rng.standard_normal(xyz.shape, np.float32) * np.float32(rng.uniform(0, _MAX_NOISE_M))
     boxes = move_boxes(scaled(scan.boxes, scale), matrix, shift)
     return replace(scan, xyz=xyz, owners=scan.owners[kept], boxes=boxes)
 

@@ -14,7 +14,7 @@ from .. import objectives
 from ..recipe import Recipe
 from ..samples import Samples, hold_back, join
 from .base import Dataset, locate
-from .overviews import overview_contract, overview_sample, vary
+from .scene_samples import augment_scenes, scene_contract, scene_sample
 
 _FOLDER = "sunrgbd_pc_bbox_votes_50k_v1_{}"
 _SOURCE = "github.com/facebookresearch/votenet"
@@ -30,14 +30,14 @@ class SunRgbd(Dataset):
         super().__init__(data, recipe)
         spec = recipe.data
         self._config, self._share = load_config("rgbd"), spec.validation_share
-        self.contract = overview_contract("detect", sunrgbd.CLASSES, spec.points, self._config)
+        self.contract = scene_contract("detect", sunrgbd.CLASSES, spec.points, self._config)
         self._paths = {
             split: sorted(locate(data, _FOLDER.format(split), "*_pc.npz", _SOURCE).glob("*_pc.npz"))
             for split in ("train", "val")
         }
 
     def training(self, seed: int, epoch: int) -> Samples:
-        return vary(self._splits[0], np.random.default_rng([seed, epoch]))
+        return augment_scenes(self._splits[0], np.random.default_rng([seed, epoch]))
 
     def validation(self) -> Samples:
         return self._splits[1]
@@ -65,4 +65,4 @@ class SunRgbd(Dataset):
             truth, level.rotation @ sunrgbd.OPTICAL.rotation.T, (0, 0, level.height_m)
         )
         things = np.vstack([np.column_stack([boxes, truth[:, 7]]), np.full(8, -1)])
-        return overview_sample(survey, self.contract, owners, things[:, 7], things)
+        return scene_sample(survey, self.contract, owners, things[:, 7], things)

@@ -26,7 +26,7 @@ class HeadSize(Section):
 class Classifier(nn.Module):
     """Points, and perhaps metric cues, to logits [B, classes].
 
-    With `boxes` there is a second output: the whole box's code, then a logit that the box fits.
+    With `boxes` there is a second output: the amodal box's code, then its quality as a logit.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""A backbone for whole scenes: GBNet's or PAE's block on ever fewer points, and the way back."""
+"""A U-shaped backbone for whole scenes, as in PointNet++, with GBNet's or PAE's block a level."""
 
 import torch
 from pydantic import PositiveFloat, PositiveInt, model_validator
@@ -12,7 +12,9 @@ from .layers import Dense, largest, mlp, narrowed
 from .nearby import Pool, nearby
 from .pae import PAESize, PairwiseAttention
 
-_PARENTS = 4
+_PARENTS = 4  # the coarser points from which a point takes features on the way back
+# Height matters closely, and the place in the scene only as the direction of the sensor.
+_POSITION_GAINS = (0.05, 0.05, 0.3)
 
 
 class PyramidSize(Section):
@@ -62,14 +64,16 @@ class _Down(nn.Module):
         elif block:
             self.block = PairwiseAttention(width, block)
 
-    def forward(self, x: Tensor | None, points: Tensor, traits: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, x: Tensor | None, points: Tensor, attributes: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Return this level's features, and its points' own neighbours."""
         places = points[:, : self.count]
         rows = nearby(places, points, self.k)
-        near = gather(torch.cat([points, traits[:, : points.shape[1], 3:]], -1), rows)
+        near = gather(torch.cat([points, attributes[:, : points.shape[1], 3:]], -1), rows)
         edges = near - nn.functional.pad(places, (0, 3))[:, :, None]
         shape = largest(self.shape(edges))
-        y = self.lift(torch.cat([shape, traits[:, : self.count].to(shape.dtype)], -1))
+        y = self.lift(torch.cat([shape, attributes[:, : self.count].to(shape.dtype)], -1))
         if self.pool:
             y = y + self.pool(x, points, places, rows)
         rows = nearby(places, places, self.k)
@@ -119,12 +123,11 @@ class Pyramid(nn.Module):
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
         xyz = points[..., :3] / self.size.reach_m
-        # Height matters closely, and the place in the scene only as the way to the sensor.
-        traits = torch.cat([xyz * xyz.new_tensor([0.05, 0.05, 0.3]), points[..., 3:]], -1)
+        attributes = torch.cat([xyz * xyz.new_tensor(_POSITION_GAINS), points[..., 3:]], -1)
         levels: list[tuple[Tensor, Tensor]] = []
         x, count = None, xyz.shape[1]
         for number, down in enumerate(self.down):
-            levels.append(down(x, xyz[:, :count] / 2**number, traits))
+            levels.append(down(x, xyz[:, :count] / 2**number, attributes))
             x, count = levels[-1][0], self.size.points[number]
         y = levels[-1][0]
         summary = largest(y)
@@ -132,5 +135,5 @@ class Pyramid(nn.Module):
             own, rows = levels[number]
             y = up(y, own, xyz[:, : own.shape[1]] / 2 ** (number + 1), rows)
         if self.finest:
-            y = self.finest(y, narrowed(traits, self.finest.own.weight), xyz, None)
+            y = self.finest(y, narrowed(attributes, self.finest.own.weight), xyz, None)
         return y, summary

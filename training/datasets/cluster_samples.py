@@ -11,8 +11,15 @@ from gbnet_ros.result import UNKNOWN
 
 from ..samples import Samples, take
 
+_MIN_LABELLED_SHARE = 0.6  # of a cluster's points, for it to be a sample at all
+# A cluster takes a boxed class only if it is mostly that, and more than a fragment of the object:
+# a quarter of the object's largest cluster.
+_MIN_BOXED_PURITY, _MIN_FRAGMENT = 0.55, 0.25
+# A mixed cluster allows each class that nearly ties for the most points and has a fair share.
+_TIE_RATIO, _MIN_CLASS_SHARE = 0.8, 0.2
 
-def cut_samples(
+
+def cluster_samples(
     survey: Survey,
     contract: Contract,
     things: Ints,
@@ -31,16 +38,15 @@ def cut_samples(
 
     known = tally @ classes.any(1)
     shares = tally @ classes / known.clip(1)[:, None]
-    # A boxed thing is named only by a cluster that is mostly it, and more than a scrap of it.
     owner = tally.argmax(1)
-    scrap = tally.max(1) < 0.25 * tally.max(0, initial=0)[owner]
-    shares[:, is_boxed] *= (shares[:, is_boxed] > 0.55) & ~scrap[:, None]
-    allowed = (shares >= 0.8 * shares.max(1, keepdims=True)) & (shares > 0.2)
+    fragment = tally.max(1) < _MIN_FRAGMENT * tally.max(0, initial=0)[owner]
+    shares[:, is_boxed] *= (shares[:, is_boxed] > _MIN_BOXED_PURITY) & ~fragment[:, None]
+    allowed = (shares >= _TIE_RATIO * shares.max(1, keepdims=True)) & (shares > _MIN_CLASS_SHARE)
     allowed[~allowed.any(1)] = np.array(contract.classes) == UNKNOWN
 
-    whole = boxes[owner]
+    amodal = boxes[owner]
     codes = np.full((len(clusters), BOX_CODES), np.nan, np.float32)
-    boxed = allowed[:, is_boxed].any(1) & np.isfinite(whole[:, 0])
-    codes[boxed] = encode_boxes(*(scaled(b[boxed], contract.scale) for b in (whole, views.boxes)))
+    boxed = allowed[:, is_boxed].any(1) & np.isfinite(amodal[:, 0])
+    codes[boxed] = encode_boxes(*(scaled(b[boxed], contract.scale) for b in (amodal, views.boxes)))
     samples = {"points": views.points, "cues": views.cues, "allowed": allowed, "codes": codes}
-    return take(samples, known > 0.6 * clusters.counts)
+    return take(samples, known > _MIN_LABELLED_SHARE * clusters.counts)

@@ -13,12 +13,15 @@ from gbnet_ros.inference.bundle import Contract, Task
 
 from ..samples import Samples
 
-_MAX_BOXES = 64
+_MAX_BOXES = 64  # VoteNet's
+_SCALES = (0.93, 1.08)  # mild, as size tells classes apart
+# Errors of the wall alignment and of levelling: small as a rule, and now and then several times so.
+_YAW_SIGMA, _YAW_OUTLIER_GAIN, _YAW_OUTLIER_SHARE = 0.06, 8, 0.12
+_LIFT_SIGMA_M, _LIFT_OUTLIER_GAIN, _LIFT_OUTLIER_SHARE = 0.015, 5, 0.15
+_TILT_SIGMA = 0.008
 
 
-def overview_contract(
-    task: Task, classes: tuple[str, ...], points: int, config: Config
-) -> Contract:
+def scene_contract(task: Task, classes: tuple[str, ...], points: int, config: Config) -> Contract:
     return Contract(
         task=task,
         classes=classes,
@@ -30,7 +33,7 @@ def overview_contract(
     )
 
 
-def overview_sample(
+def scene_sample(
     survey: Survey, contract: Contract, owners: Ints, labels: Ints, boxes: Floats
 ) -> Samples:
     """Return one sample. Input point i belongs to thing `owners[i]`, and things have `labels`.
@@ -57,20 +60,20 @@ def overview_sample(
     return {key: values[None] for key, values in sample.items()}
 
 
-def vary(samples: Samples, rng: Generator, *, any_turn: bool = False) -> Samples:
+def augment_scenes(samples: Samples, rng: Generator, *, any_turn: bool = False) -> Samples:
     """Mirror, turn and rescale each scene."""
     count = len(samples["points"])
     mirror = rng.choice([-1.0, 1.0], (count, 1))
-    yaw = rng.normal(0, 0.06, (count, 1)) * rng.choice([1, 8], (count, 1), p=[0.88, 0.12])
+    yaw = _heavy_tailed(rng, count, _YAW_SIGMA, _YAW_OUTLIER_GAIN, _YAW_OUTLIER_SHARE)
     yaw += any_turn * rng.integers(4, size=(count, 1)) * np.pi / 2
-    scale = rng.uniform(0.93, 1.08, (count, 1, 1))
+    scale = rng.uniform(*_SCALES, (count, 1, 1))
     cos, sin, zero = np.cos(yaw), np.sin(yaw), 0 * yaw
     matrix = np.hstack([cos, sin, zero, -sin * mirror, cos * mirror, zero, zero, zero, zero + 1])
     both = np.zeros((count, 6, 6), np.float32)
     both[:, 3:, 3:] = matrix.reshape(-1, 3, 3)
     both[:, :3, :3] = both[:, 3:, 3:] * scale
-    both[:, :2, 2] += rng.normal(0, 0.008, (count, 2))  # The level is never exact.
-    lift = rng.normal(0, 0.015, (count, 1)) * rng.choice([1, 5], (count, 1), p=[0.85, 0.15])
+    both[:, :2, 2] += rng.normal(0, _TILT_SIGMA, (count, 2))
+    lift = _heavy_tailed(rng, count, _LIFT_SIGMA_M, _LIFT_OUTLIER_GAIN, _LIFT_OUTLIER_SHARE)
     points, boxes = samples["points"] @ both, samples["boxes"].copy()
     boxes[..., :3] = boxes[..., :3] @ both[:, :3, :3]
     boxes[..., 3:6] *= scale
@@ -78,3 +81,8 @@ def vary(samples: Samples, rng: Generator, *, any_turn: bool = False) -> Samples
     points[..., 2] += lift
     boxes[..., 2] += lift
     return samples | {"points": points, "boxes": boxes}
+
+
+def _heavy_tailed(rng: Generator, count: int, sigma: float, gain: int, share: float) -> Floats:
+    errors = rng.normal(0, sigma, (count, 1))
+    return errors * rng.choice([1, gain], (count, 1), p=[1 - share, share])
