@@ -1,7 +1,6 @@
 """Checkpoints: one safetensors file, with no pickle, that says what network it holds."""
 
 import json
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 from gbnet_ros.config import Section
 from gbnet_ros.errors import ModelError
 from gbnet_ros.inference.bundle import Bundle, Contract
+from gbnet_ros.io.output import write_whole
 
 from .model import build_model
 from .recipe import Recipe
@@ -52,17 +52,8 @@ class Checkpoint:
     def save(self, path: Path) -> None:
         """Replace `path` in one step, so that a kill leaves the old file or the new one."""
         tensors = self.weights | {_STATE + key: value for key, value in self.state.items()}
-        partial = path.with_suffix(".partial")
-        with partial.open("wb") as file:
-            file.write(
-                save(
-                    {k: v.cpu().contiguous() for k, v in tensors.items()},
-                    {_KEY: self.record.model_dump_json()},
-                )
-            )
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        tensors = {key: value.cpu().contiguous() for key, value in tensors.items()}
+        write_whole(path, save(tensors, {_KEY: self.record.model_dump_json()}))
 
     @classmethod
     def of_bundle(cls, name: str) -> "Checkpoint":

@@ -16,8 +16,10 @@ from torch.utils.tensorboard import SummaryWriter
 from gbnet_ros.config import flatten
 from gbnet_ros.errors import ConfigError, InputError, ModelError, OutputError
 from gbnet_ros.inference.bundle import Contract
+from gbnet_ros.io.output import is_leftover
 
 from . import optimisers
+from .agreement import HELD_BACK, save_held_back
 from .checkpoint import Checkpoint, Record
 from .datasets.base import Dataset
 from .model import build_model
@@ -168,6 +170,8 @@ class _Run:
             Checkpoint(self.record, self.model.state_dict()).save(self.out / BEST)
         state = optimisers.state_of(self.optimisers)
         Checkpoint(self.record, self.model.state_dict(), state).save(self.out / LAST)
+        if not (self.out / HELD_BACK).exists():
+            save_held_back(self.out / HELD_BACK, self.record, validation)
         self.curves.add_scalar("training/loss", loss, epoch)
         for name, value in figures.items():
             self.curves.add_scalar(f"validation/{name}", value, epoch)
@@ -212,20 +216,27 @@ def _tensors(samples: Samples, device: torch.device) -> dict[str, Tensor]:
 
 
 def _resumable(out: Path, fresh: Record) -> Checkpoint | None:
-    if not (out / LAST).exists():
-        # A kill during the first save leaves these, and the first epoch writes them again.
-        leftovers = {"best.partial", "last.partial"}
-        if (out / BEST).is_file() and Checkpoint.load(out / BEST).record.epoch == 1:
-            leftovers.add(BEST)
-        if out.exists() and (out.is_file() or {p.name for p in out.iterdir()} - leftovers):
-            raise OutputError(f"{out} holds other files and no run to resume: choose another --out")
-        return None
-    checkpoint = Checkpoint.load(out / LAST)
+    """Return the checkpoint to resume from, or None where the run may start afresh in `out`."""
+    if (out / LAST).exists():
+        return _of_this_run(out / LAST, fresh)
+    # A kill during the first save leaves these, and the first epoch writes them again.
+    leftovers = {"best.partial", "last.partial"}
+    if (out / BEST).is_file() and _of_this_run(out / BEST, fresh).record.epoch == 1:
+        leftovers.add(BEST)
+    if out.is_file() or any(p.name not in leftovers and not is_leftover(p) for p in out.glob("*")):
+        raise OutputError(f"{out} holds other files and no run to resume: choose another --out")
+    return None
+
+
+def _of_this_run(path: Path, fresh: Record) -> Checkpoint:
+    checkpoint = Checkpoint.load(path)
     old, new = (
         flatten(r.model_dump(include={"recipe", "contract"})) for r in (checkpoint.record, fresh)
     )
     if changed := [key.removeprefix("recipe.") for key in new if old.get(key) != new[key]]:
-        raise ConfigError(f"{out} holds a run with another {changed[0]}: choose another --out")
+        raise ConfigError(
+            f"{path.parent} holds a run with another {changed[0]}: choose another --out"
+        )
     return checkpoint
 
 

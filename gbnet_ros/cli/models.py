@@ -53,23 +53,27 @@ def export(
         list[Reduced] | None, typer.Option(help="Add a graph in this precision; repeatable.")
     ] = None,
     overwrite: Overwrite = False,
+    data: Annotated[
+        Path | None,
+        typer.Option(help="The training data, to check --precision outside the run's folder."),
+    ] = None,
 ) -> None:
     """Turn a checkpoint into a model bundle, and check it against PyTorch."""
     from gbnet_ros.inference.bundle import Bundle
-    from gbnet_ros.inference.check import agreement
-    from gbnet_ros.inference.onnx_runtime import OnnxRuntime
 
     with needs(_TRAIN_EXTRA):
         from gbnet_training import export as exporter
 
     difference = exporter.export(
-        checkpoint, out, [p.value for p in precision or []], overwrite=overwrite
+        checkpoint, out, [p.value for p in precision or []], overwrite=overwrite, data=data
     )
     typer.echo(f"Wrote {out}; its outputs are within {difference:.1e} of PyTorch's.")
-    bundle = Bundle.load(out.absolute())
-    for name in bundle.manifest.reduced:
-        share = agreement(OnnxRuntime(bundle.graph(name)), bundle)
-        typer.echo(f"On test shapes, {name} gives {share:.1%} of the float32 graph's labels.")
+    manifest = Bundle.load(out.absolute()).manifest
+    for name, kept in manifest.agreement.items():
+        samples = "held-back samples" if kept.samples == "held_back" else "generated shapes"
+        typer.echo(f"On {samples}, {name} keeps {kept.share:.2%} of {kept.labels} float32 labels.")
+    if "fp16" in manifest.reduced:
+        typer.echo(f"On a GPU, `precision: auto` will serve {manifest.auto_precision}.")
 
 
 def engine(

@@ -21,6 +21,7 @@ MANIFEST = "manifest.json"
 SCREEN = "screen"
 #: The share of float32's labels that a graph or an engine must keep to be served unasked.
 MIN_AGREEMENT = 0.99
+_MIN_LABELS = 100  # Fewer cannot show a loss of one in a hundred.
 # How a tensor's entry `location`, which names any file to read, begins in an ONNX graph.
 _EXTERNAL_DATA = b"\x0a\x08location\x12"
 _AGAIN = "export or copy the bundle again"
@@ -102,9 +103,8 @@ class Manifest(Contract):
     def auto_precision(self) -> Literal["float32", "fp16"]:
         """What `precision: auto` serves on a GPU: FP16 only if it is known to keep the labels."""
         measured = self.agreement.get("fp16")
-        if "fp16" in self.reduced and measured and measured.share >= MIN_AGREEMENT:
-            return "fp16"
-        return "float32"
+        enough = measured and measured.share >= MIN_AGREEMENT and measured.labels >= _MIN_LABELS
+        return "fp16" if enough and "fp16" in self.reduced else "float32"
 
     @property
     def hashes(self) -> dict[str, str]:

@@ -13,8 +13,8 @@ PLAIN = {
 }
 
 
-def measured(share):
-    return {"share": share, "labels": 1000, "samples": "held_back"}
+def measured(share, labels=1000):
+    return {"share": share, "labels": labels, "samples": "held_back"}
 
 
 @pytest.mark.parametrize(
@@ -22,6 +22,7 @@ def measured(share):
     [
         ({"fp16": "1"}, {"fp16": measured(0.99)}, "fp16"),
         ({"fp16": "1"}, {"fp16": measured(0.989)}, "float32"),
+        ({"fp16": "1"}, {"fp16": measured(1.0, labels=5)}, "float32"),
         ({"fp16": "1"}, {}, "float32"),
         ({}, {"fp16": measured(1.0)}, "float32"),
         ({"fp16": "1", "int8": "2"}, {"int8": measured(1.0)}, "float32"),

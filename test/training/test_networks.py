@@ -132,7 +132,8 @@ def test_the_authors_weights_give_their_logits(authors):
         assert np.abs(model(torch.from_numpy(points).double())[0].numpy() - logits).max() < 1e-9
 
 
-def test_the_authors_weights_export_and_build(authors, tmp_path):
+def test_the_authors_weights_export_and_build(authors, tmp_path, monkeypatch):
+    monkeypatch.setattr("gbnet_training.agreement._GENERATED_SETS", 2)  # Each takes a second.
     path, points, logits = authors
     export(path, tmp_path / "bundle", ["fp16", "int8"])
     bundle = Bundle.load(tmp_path / "bundle")

@@ -100,6 +100,15 @@ def test_another_runs_folder_is_left_alone(generated, tiny, tmp_path):
         train(dataset, tmp_path)
 
 
+def test_another_runs_only_checkpoint_is_not_taken_for_a_leftover(generated, tiny, tmp_path):
+    short = tiny | {"schedule.epochs": 1}
+    train(open_dataset(generated, load_recipe(RECIPE, short)), tmp_path / "run")
+    (tmp_path / "kept").mkdir()
+    (tmp_path / "run" / BEST).rename(tmp_path / "kept" / BEST)
+    with pytest.raises(ConfigError, match=r"another schedule\.epochs"):
+        train(open_dataset(generated, load_recipe(RECIPE, tiny)), tmp_path / "kept")
+
+
 def test_a_wrong_key_is_one_line(command, tmp_path):
     assert "network.gbnet.widths" in refusal(
         gbnet(*command(tmp_path, **{"network.gbnet.width": 3}))
