@@ -166,24 +166,6 @@ def write_whole(path: Path, content: bytes) -> None:
             partial.unlink(missing_ok=True)
 
 
-def claim_folder(folder: Path, names: Iterable[str], *, overwrite: bool) -> None:
-    """Refuse a folder in which writing `names` would replace something, unless asked."""
-    if folder.exists() and not folder.is_dir():
-        raise OutputError(f"{folder} is a file: name a folder for --out")
-    for path in (folder / name for name in names):
-        if not overwrite and (path.exists() or path.is_symlink()):
-            raise OutputError(f"{path} exists: choose another --out, or pass --overwrite")
-
-
-def clear(folder: Path, names: Iterable[str]) -> None:
-    """Make the folder, and remove an earlier run's `names` from it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for path in (folder / name for name in names):
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        path.unlink(missing_ok=True)
-
-
 @contextmanager
 def writing(target: Path) -> Iterator[None]:
     """Hold Ctrl-C back until a write is whole, and name the target if it fails."""
