@@ -42,6 +42,9 @@ $(DRIVE): | .venv/.runtime
 .venv/.runtime: setup.py
 	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv
 	touch .venv/COLCON_IGNORE
+ifdef ROS_DISTRO
+	$(PIP) --upgrade pip
+endif
 	$(PIP) -e . $(if $(filter humble jazzy kilted,$(ROS_DISTRO)),'numpy<2')
 	touch $@
 
