@@ -17,8 +17,8 @@ from gbnet_ros.config import Config
 from gbnet_ros.errors import GbnetError
 from gbnet_ros.inference import cuda
 from gbnet_ros.inference.backend import open_backend
-from gbnet_ros.inference.bundle import Bundle, shipped
-from gbnet_ros.inference.check import MIN_AGREEMENT, agreement, example_inputs
+from gbnet_ros.inference.bundle import MIN_AGREEMENT, Bundle, shipped
+from gbnet_ros.inference.check import agreement, example_inputs
 from gbnet_training.checkpoint import Checkpoint, Record
 from gbnet_training.export import WEIGHTS, export
 from gbnet_training.model import build_model

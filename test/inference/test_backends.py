@@ -11,8 +11,8 @@ from gbnet_ros.config import Config
 from gbnet_ros.errors import ModelError
 from gbnet_ros.inference import cuda, tensorrt_builder
 from gbnet_ros.inference.backend import open_backend
-from gbnet_ros.inference.bundle import Bundle
-from gbnet_ros.inference.check import MIN_AGREEMENT, agreement, example_inputs
+from gbnet_ros.inference.bundle import MIN_AGREEMENT, Bundle
+from gbnet_ros.inference.check import agreement, example_inputs
 from gbnet_ros.pipeline import Pipeline
 from gbnet_training.checkpoint import Checkpoint
 from gbnet_training.export import WEIGHTS
