@@ -1,74 +1,62 @@
-"""MOTA and IDF1, gathered frame by frame without keeping the frames."""
+"""MOTA (CLEAR MOT) and IDF1 of one class, computed by motmetrics."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.sparse import csr_matrix
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-from gbnet_ros.arrays import Floats
+from gbnet_ros.arrays import Floats, Ints
+
+#: The report's name for each of motmetrics' figures.
+_METRICS = {
+    "mota": "mota",
+    "idf1": "idf1",
+    "objects": "num_objects",
+    "misses": "num_misses",
+    "false": "num_false_positives",
+    "switches": "num_switches",
+}
 
 
 class TrackScore:
     def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._partners: dict[str, str] = {}
-        self._together: Counter[tuple[str, str]] = Counter()
-        self._truth_ids: set[str] = set()
+        # motmetrics takes ids as numbers.
+        self._true_numbers: dict[object, int] = {}
+        self._numbers: dict[object, int] = {}
+        self._frames: list[tuple[Ints, Ints, Floats]] = []
+        self._has_boxes = self._has_ids = False
 
     def add(
         self, truth_ids: Sequence[str], ids: Sequence[str], ious: Floats, min_iou: float
     ) -> None:
-        """Take one frame, with `ious` [truth, ours]. A pair that still overlaps stays a pair."""
-        self._counts["identified"] += sum(map(bool, ids))
-        # A box without an id is a track of one frame.
-        ids = [own or f"\0{self._counts['boxes'] + n}" for n, own in enumerate(ids)]
+        """Take one frame, with `ious` [truth, ours]. A box with no id is a track of one frame."""
+        self._has_boxes |= bool(ids)
+        self._has_ids |= any(ids)
         close = ious >= min_iou
-        self._together.update((truth_ids[t], ids[d]) for t, d in np.argwhere(close))
-        self._truth_ids.update(truth_ids)
-        kept = 0
-        for t, d in np.argwhere(close):
-            if close[t, d] and self._partners.get(truth_ids[t]) == ids[d]:
-                close[t], close[:, d], kept = False, False, kept + 1
-        pairs = [
-            p
-            for p in zip(*linear_sum_assignment(close * (1e3 + ious), True), strict=True)
-            if close[p]
+        # The id of a box that overlaps nothing changes no figure. Leaving it out keeps motmetrics'
+        # matrix of all tracks against all tracks small.
+        numbers = [
+            _number(self._numbers, own or object()) if overlaps else -1 - n
+            for n, (own, overlaps) in enumerate(zip(ids, close.any(0), strict=True))
         ]
-        for t, d in pairs:
-            self._counts["switches"] += self._partners.get(truth_ids[t], ids[d]) != ids[d]
-            self._partners[truth_ids[t]] = ids[d]
-        self._counts.update(objects=len(truth_ids), boxes=len(ids), matches=kept + len(pairs))
+        true_numbers = [_number(self._true_numbers, own) for own in truth_ids]
+        distances = np.where(close, 1 - ious, np.nan)
+        self._frames.append((np.array(true_numbers, int), np.array(numbers, int), distances))
 
     def figures(self) -> dict[str, float] | None:
-        """Return None if no true object was seen twice, so that there was nothing to track."""
-        objects, boxes, matches, switches = map(
-            self._counts.__getitem__, ("objects", "boxes", "matches", "switches")
-        )
-        if objects <= len(self._truth_ids) or (boxes and not self._counts["identified"]):
+        """Return None if no true object was seen twice, or if the detector does not track."""
+        objects = sum(len(true_numbers) for true_numbers, _, _ in self._frames)
+        if objects <= len(self._true_numbers) or (self._has_boxes and not self._has_ids):
             return None
-        return {
-            "mota": 1 - (objects + boxes - 2 * matches + switches) / objects,
-            "idf1": 2 * self._best_pairing() / (objects + boxes),
-            "objects": objects,
-            "misses": objects - matches,
-            "false": boxes - matches,
-            "switches": switches,
-        }
+        import motmetrics  # It loads pandas, which is slow.
 
-    def _best_pairing(self) -> int:
-        """Return the most frames that one-to-one pairs of whole tracks can share."""
-        if not self._together:
-            return 0
-        rows, columns = (
-            np.unique(ids, return_inverse=True)[1] for ids in zip(*self._together, strict=True)
+        events = motmetrics.MOTAccumulator(auto_id=True)
+        for frame in self._frames:
+            events.update(*frame)
+        found = motmetrics.metrics.create().compute(
+            events, metrics=list(_METRICS.values()), return_dataframe=False
         )
-        # Each true track also has a column of its own, so that a full matching exists.
-        own = np.arange(rows.max() + 1)
-        weights = np.r_[np.array(list(self._together.values())) + 1, np.ones(len(own))]
-        graph = csr_matrix((weights, (np.r_[rows, own], np.r_[columns, own + columns.max() + 1])))
-        return round(
-            graph[min_weight_full_bipartite_matching(graph, maximize=True)].sum() - len(own)
-        )
+        return {name: np.asarray(found[metric]).item() for name, metric in _METRICS.items()}
+
+
+def _number(numbers: dict[object, int], key: object) -> int:
+    return numbers.setdefault(key, len(numbers))

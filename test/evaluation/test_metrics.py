@@ -56,7 +56,7 @@ def test_calibration_error():
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_mota_and_idf1_agree_with_motmetrics(seed):
+def test_leaving_out_the_ids_of_stray_boxes_changes_no_figure(seed):
     rng, ours, theirs = (
         np.random.default_rng(seed),
         TrackScore(),
