@@ -11,6 +11,9 @@ from gbnet_ros.errors import InputError
 from gbnet_ros.evaluation.truth import Objects
 from gbnet_ros.geometry.levelling import Level
 
+_TOLERANCE_PERIODS = 0.3  # Under a half, so that a stamp is never near two frames.
+_USUAL_PERIOD_NS = 10**8  # A LiDAR's 10 Hz, where no topic has two stamps to measure from.
+
 
 class Times(NamedTuple):
     """When each of a topic's messages was stamped, and when it was recorded."""
@@ -21,41 +24,48 @@ class Times(NamedTuple):
 
 
 def pair_frames(frames: Times, labels: Times) -> tuple[Ints, str | None]:
-    """Return each frame's label message, or -1; and what was done about shifted stamps."""
+    """Return each frame's label message, or -1; and a warning if the stamps alone did not do.
+
+    Messages are paired by nearest stamp, less any shift that is measured between those recorded
+    together. If the stamps are unrelated, equally many messages are paired in order.
+    """
+    in_order, topics = np.arange(len(frames.stamps_ns)), f"{labels.topic} and {frames.topic}"
     if np.array_equal(frames.stamps_ns, labels.stamps_ns):
-        return np.arange(len(frames.stamps_ns)), None
-    steps = np.diff(np.unique(frames.stamps_ns)), np.diff(np.unique(labels.stamps_ns))
-    within_ns = 0.3 * min((np.median(own.astype(float)) for own in steps if len(own)), default=1e8)
-    plain = _nearest(frames.stamps_ns, labels.stamps_ns, within_ns)
-    # Messages that were recorded together belong together, whatever their stamps say.
+        return in_order, None
+    period_ns = min(_period_ns(frames), _period_ns(labels))
+    within_ns = _TOLERANCE_PERIODS * (period_ns if period_ns < np.inf else _USUAL_PERIOD_NS)
+    pairs = _nearest(frames.stamps_ns, labels.stamps_ns, within_ns)
+    half = min(len(in_order), len(labels.stamps_ns)) / 2
+
     together = _nearest(frames.recorded_ns, labels.recorded_ns, within_ns)
-    shifts = (labels.stamps_ns[together] - frames.stamps_ns)[together >= 0]
-    fewer = min(len(frames.stamps_ns), len(labels.stamps_ns))
-    exact = (plain >= 0).sum() >= fewer / 2 and np.array_equal(
-        labels.stamps_ns[plain[plain >= 0]], frames.stamps_ns[plain >= 0]
-    )
-    candidates = [int(np.sort(shifts)[len(shifts) // 2])] if len(shifts) >= fewer / 2 else []
-    if len(frames.stamps_ns) == len(labels.stamps_ns) and not exact:
-        candidates.append(int(labels.stamps_ns[0] - frames.stamps_ns[0]))
-    for shift_ns in candidates:
+    if len(shifts := (labels.stamps_ns[together] - frames.stamps_ns)[together >= 0]) >= half:
+        shift_ns = np.sort(shifts)[len(shifts) // 2]
         shifted = _nearest(frames.stamps_ns + shift_ns, labels.stamps_ns, within_ns)
-        if (shifted >= 0).sum() > max((plain >= 0).sum(), 0.9 * fewer - 1):
+        if (shifted >= 0).sum() > max((pairs >= 0).sum(), half):
             return shifted, (
                 f"the stamps of {labels.topic} are shifted by {shift_ns / 1e9:+.3f} s from those "
                 f"of {frames.topic}: they were paired with that taken off"
             )
-    if (plain >= 0).sum() < fewer / 2:
-        if len(frames.stamps_ns) == len(labels.stamps_ns):
-            return np.arange(fewer), (
-                f"the stamps of {labels.topic} do not match those of {frames.topic}: being as "
-                "many, they were paired in order"
-            )
-        apart_s = (labels.stamps_ns[0] - frames.stamps_ns[0]) / 1e9
+
+    paired, equally_many = pairs >= 0, len(in_order) == len(labels.stamps_ns)
+    apart = f"the first are {(labels.stamps_ns[0] - frames.stamps_ns[0]) / 1e9:+.3f} s apart"
+    if paired.sum() < half:
+        problem = f"the stamps of {topics} do not match ({apart})"
+        if not equally_many:
+            raise InputError(f"{problem}: give each message its cloud's stamp")
+        return in_order, f"{problem}: being as many, they were paired in order"
+    is_inexact = (labels.stamps_ns[pairs] != frames.stamps_ns)[paired].any()
+    if equally_many and is_inexact and (pairs != in_order)[paired].all():
         raise InputError(
-            f"the stamps of {labels.topic} do not match those of {frames.topic} (the first are "
-            f"{apart_s:+.3f} s apart): give each message its cloud's stamp"
+            f"{topics} pair one way by stamp and another in order ({apart}), so one is shifted or "
+            "starts late: give each message its cloud's stamp"
         )
-    return plain, None
+    return pairs, None
+
+
+def _period_ns(times: Times) -> float:
+    steps = np.diff(np.unique(times.stamps_ns))
+    return float(np.median(steps)) if len(steps) else np.inf
 
 
 def unpaired(pairs: Ints, count: int) -> Ints:

@@ -204,6 +204,14 @@ def test_stamps_are_paired(labels, expected, noted):
     assert (pairs.tolist(), bool(note)) == (list(expected), noted)
 
 
+def test_stamps_that_pair_in_two_ways_are_refused():
+    late_or_shifted = Times(
+        "/l", times(range(1, 7), 0.01).stamps_ns, times(range(90, 96)).stamps_ns
+    )
+    with pytest.raises(InputError, match="one way by stamp and another in order"):
+        pair_frames(times(range(6)), late_or_shifted)
+
+
 def test_stamps_that_cannot_be_paired_are_refused():
     with pytest.raises(InputError, match="do not match"):
         pair_frames(times(range(6)), times([100, 107, 131]))
