@@ -20,6 +20,7 @@ from gbnet_ros.evaluation.truth import Truth
 from gbnet_ros.io.files import read_cloud
 from gbnet_ros.pipeline import Pipeline
 
+SAME_CAR_M = 1.0  # Centres of different cars are over a car's width apart.
 POSES = {
     "tilted 20 degrees": (0, 20, 0),
     "upside down": (180, 0, 0),
@@ -86,7 +87,7 @@ def mounts(pipeline: Pipeline, data: Path) -> dict[str, float]:
             )
             for before, xyz in zip(upright, scans, strict=True)
         ]
-        figures[name] = float(np.mean(np.concatenate(gaps) < 1))
+        figures[name] = float(np.mean(np.concatenate(gaps) < SAME_CAR_M))
     return figures
 
 

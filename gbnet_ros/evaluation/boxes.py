@@ -28,19 +28,21 @@ from gbnet_ros.geometry.overlap import iou_bev
 from gbnet_ros.result import UNKNOWN
 
 MISSED, NOTHING = "(missed)", "(nothing)"
+# The looser of the two sets of limits in use on KITTI; 0.25 is also SUN RGB-D's.
 _VEHICLE_IOU = {"car": 0.5, "truck": 0.5}
 _OTHER_IOU = 0.25
 _STREET_RANGES_M, _ROOM_RANGES_M = (0, 15, 30, 50, np.inf), (0, 2, 4, np.inf)
+_ROOM_REACH_M = 10  # Truth beyond a depth camera's range gets the street's bands.
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """One frame's boxes, upright in `level`, and what became of them seen from above."""
+class FrameMatches:
+    """One frame's boxes, upright in `level`, and how they match in bird's-eye view."""
 
     level: Level
     boxes: Floats
     names: tuple[str, ...]
-    outcomes: Ints
+    outcomes: Ints  # for each box: the true object that it finds, or FALSE, or IGNORED
     truth: Floats
     truth_names: tuple[str, ...]
     missed: Mask
@@ -62,7 +64,7 @@ class BoxScore:
         #: The classes that the truth labels, so far.
         self.labelled: set[str] = set()
 
-    def add(self, ours: Objects, truth: Truth) -> Verdict:
+    def add(self, ours: Objects, truth: Truth) -> FrameMatches:
         theirs, coverage, level = truth.objects, truth.coverage, common_level(ours, truth.objects)
         boxes, true_boxes = upright(ours, level), upright(theirs, level)
         names, true_names = np.array(ours.names, object), np.array(theirs.names, object)
@@ -99,7 +101,7 @@ class BoxScore:
                     t_ids[asked].tolist(), d_ids[counted].tolist(), ious[asked][:, counted], min_iou
                 )
 
-        # Whatever the names: which box stands on which object?
+        # The confusion matrix matches boxes of any class, those that were right first.
         anything = Comparison(
             boxes, ours.scores + (outcomes >= 0), judged, true_boxes, required
         ).match(_OTHER_IOU, iou_bev)
@@ -109,7 +111,7 @@ class BoxScore:
         )
         self._confusion.update((NOTHING, name) for name in names[anything == FALSE])
         missed = required & ~np.isin(np.arange(len(required)), outcomes)
-        return Verdict(level, boxes, ours.names, outcomes, true_boxes, theirs.names, missed)
+        return FrameMatches(level, boxes, ours.names, outcomes, true_boxes, theirs.names, missed)
 
     def figures(self, scored: set[str]) -> dict[str, Any]:
         """Report on the `scored` classes. One with no true object has no AP, but can be false."""
@@ -122,7 +124,7 @@ class BoxScore:
             "truth_count": counts,
             "min_iou": {n: self._min_iou(n) for n in present},
         }
-        far = max(max(own.truth_ranges) for own in present.values()) > _STREET_RANGES_M[1] / 1.5
+        far = max(max(own.truth_ranges) for own in present.values()) > _ROOM_REACH_M
         bands = list(pairwise(_STREET_RANGES_M if far else _ROOM_RANGES_M))
         for kind in OVERLAPS:
             rows = {

@@ -11,8 +11,8 @@ from gbnet_ros.geometry.overlap import iou_3d, iou_bev
 Overlap = Callable[[Floats, Floats], Floats]
 OVERLAPS = {"bev": iou_bev, "3d": iou_3d}
 FALSE, IGNORED = -1, -2
-RECALLS = np.arange(1, 41) / 40
-_CALIBRATION_BINS = 10
+RECALLS = np.arange(1, 41) / 40  # KITTI's 40 recall points
+_CALIBRATION_BINS = 10  # The usual number for the expected calibration error.
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,6 @@ def average_precision(
 
 
 def calibration_error(scores: Floats, hits: Mask) -> float:
-    """Return how far, on average, the scores of a tenth of the range are from their hit rate."""
+    """Return the expected calibration error: the mean gap between a bin's score and precision."""
     bins = (scores * _CALIBRATION_BINS).astype(int).clip(0, _CALIBRATION_BINS - 1)
     return float(np.abs(np.bincount(bins, scores - hits)).sum() / max(len(scores), 1))

@@ -31,8 +31,10 @@ _CLASSES = {
     "Cyclist": "cyclist",
     "Misc": "unknown",
 }
-_IMAGE_PX = (1242, 375)
-_MIN_HEIGHT_PX = 25
+_IMAGE_PX = (1242, 375)  # The usual size; other recording days differ by under 2%.
+# The object benchmark's limits for "moderate", and the tracking benchmark's on occlusion.
+_MIN_HEIGHT_PX, _MAX_OCCLUSION, _MAX_TRUNCATION = 25, 1, 0.3
+_MAX_TRACKED_OCCLUSION = 2
 
 
 @dataclass(frozen=True)
@@ -157,6 +159,7 @@ def _frame(scan: Path, calibration: Path, rows: list[list[str]]) -> KittiFrame:
         )
         for n, row in enumerate(objects)
     ]
+    tall = bottom - top >= _MIN_HEIGHT_PX
     return KittiFrame(
         path=scan,
         boxes=np.column_stack(
@@ -164,8 +167,8 @@ def _frame(scan: Path, calibration: Path, rows: list[list[str]]) -> KittiFrame:
         ),
         classes=[_CLASSES.get(row[1], row[1]) for row in objects],
         track_ids=[row[0] for row in objects],
-        moderate=(bottom - top >= _MIN_HEIGHT_PX) & (occluded <= 1) & (truncated <= 0.3),
-        trackable=(bottom - top >= _MIN_HEIGHT_PX) & (occluded <= 2) & (truncated == 0),
+        moderate=tall & (occluded <= _MAX_OCCLUSION) & (truncated <= _MAX_TRUNCATION),
+        trackable=tall & (occluded <= _MAX_TRACKED_OCCLUSION) & (truncated == 0),
         view=CameraView(
             projection=(matrices["P2"] @ to_camera).ravel().tolist(),
             image_px=_IMAGE_PX,

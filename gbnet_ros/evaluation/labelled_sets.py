@@ -10,7 +10,7 @@ from gbnet_ros.errors import InputError
 from gbnet_ros.evaluation.truth import Truth
 from gbnet_ros.io import pointcloud2
 
-_PERIOD_NS = 10**8
+_PERIOD_NS = 10**8  # KITTI's 10 Hz
 # Between unrelated frames the stamps jump so far that a node forgets its tracks and its ground.
 _BREAK_NS = 20 * 10**9
 

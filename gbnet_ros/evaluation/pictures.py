@@ -9,10 +9,11 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from gbnet_ros.evaluation.detection import FALSE, RECALLS
-from gbnet_ros.evaluation.scoreboard import BadFrame
+from gbnet_ros.evaluation.scoreboard import WorstFrame
 from gbnet_ros.geometry.boxes import footprints, turn
 
 _RIGHT, _FALSE, _MISSED, _TRUTH = "#0b8a4f", "#d81b3c", "#e07b00", "#30343f"
+_MAX_NAME_CHARS, _MAX_NAMED_BOXES = 24, 30  # More would hide the picture.
 
 
 class Picture(NamedTuple):
@@ -25,27 +26,27 @@ def curves(report: dict[str, Any], other: dict[str, Any] | None, kind: str) -> P
     axes, lines, labels = figure.subplots(), [], []
     for name, values in report[key].items():
         lines += axes.step(np.r_[0, RECALLS], [values[0], *values], linewidth=2)
-        labels.append(f"{name[:24]}  {report[f'ap_{kind}'][name]:.2f}")
+        labels.append(f"{name[:_MAX_NAME_CHARS]}  {report[f'ap_{kind}'][name]:.2f}")
         if len(before := (other or {}).get(key, {}).get(name, ())) == len(RECALLS):
             axes.step(np.r_[0, RECALLS], [before[0], *before], ":", color=lines[-1].get_color())
     axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(-0.02, 1.03))
     axes.grid(alpha=0.25)
     for text in figure.legend(lines, labels, loc="outside right upper", frameon=False).get_texts():
         text.set_parse_math(False)
-    caption = {"bev": "Seen from above", "3d": "In 3D"}[kind]
+    caption = {"bev": "Bird's-eye view", "3d": "In 3D"}[kind]
     return _picture(figure, caption + ("; the other run is dotted" if other else ""))
 
 
-def frame(bad: BadFrame, scored: set[str]) -> Picture:
+def frame(bad: WorstFrame, scored: set[str]) -> Picture:
     """Draw a frame from above, with the sensor's view upwards."""
-    verdict, figure = bad.verdict, Figure((6.4, 6.4), layout="constrained")
-    axes, counted = figure.subplots(), np.isin(verdict.names, list(scored))
+    matches, figure = bad.matches, Figure((6.4, 6.4), layout="constrained")
+    axes, counted = figure.subplots(), np.isin(matches.names, list(scored))
     false, missed = (
-        counted & (verdict.outcomes == FALSE),
-        verdict.missed & np.isin(verdict.truth_names, list(scored)),
+        counted & (matches.outcomes == FALSE),
+        matches.missed & np.isin(matches.truth_names, list(scored)),
     )
-    right, shown = verdict.outcomes >= 0, np.isin(verdict.truth_names, list(scored))
-    marks = footprints(np.vstack([verdict.boxes[false], verdict.truth[missed]])).reshape(-1, 2)
+    right, shown = matches.outcomes >= 0, np.isin(matches.truth_names, list(scored))
+    marks = footprints(np.vstack([matches.boxes[false], matches.truth[missed]])).reshape(-1, 2)
     if not len(marks):
         marks = (
             np.quantile(bad.points[:, :2], (0.02, 0.98), axis=0) if len(bad.points) else np.eye(2)
@@ -62,17 +63,17 @@ def frame(bad: BadFrame, scored: set[str]) -> Picture:
     )
     axes.scatter(x[bad.wrong[order]], y[bad.wrong[order]], 2, _FALSE, linewidths=0)
     for boxes, names, rows, colour, width in (
-        (verdict.truth, verdict.truth_names, shown & ~missed, _TRUTH, 0.8),
-        (verdict.boxes, verdict.names, right, _RIGHT, 1.6),
-        (verdict.truth, verdict.truth_names, missed, _MISSED, 2),
-        (verdict.boxes, verdict.names, false, _FALSE, 2),
+        (matches.truth, matches.truth_names, shown & ~missed, _TRUTH, 0.8),
+        (matches.boxes, matches.names, right, _RIGHT, 1.6),
+        (matches.truth, matches.truth_names, missed, _MISSED, 2),
+        (matches.boxes, matches.names, false, _FALSE, 2),
     ):
         outlines = turn(footprints(boxes[rows]), spin)
         axes.add_collection(
             PolyCollection(list(outlines), facecolors="none", edgecolors=colour, linewidths=width)
         )
         for row, outline in zip(
-            np.flatnonzero(rows)[:30] if width == 2 else (), outlines, strict=False
+            np.flatnonzero(rows)[:_MAX_NAMED_BOXES] if width == 2 else (), outlines, strict=False
         ):
             u, v, side = (
                 outline[:, 0].mean(),
@@ -85,7 +86,7 @@ def frame(bad: BadFrame, scored: set[str]) -> Picture:
             axes.text(
                 u,
                 v,
-                names[row][:24],
+                names[row][:_MAX_NAME_CHARS],
                 color=colour,
                 ha="center",
                 va=side,

@@ -10,7 +10,7 @@ from scipy.sparse import coo_matrix
 from gbnet_ros.arrays import Ints
 from gbnet_ros.evaluation.truth import UNLABELLED, PointLabels
 
-_INSTANCE_IOU = 0.5
+_INSTANCE_IOU = 0.5  # As in panoptic quality.
 
 
 class PointScore:
@@ -67,7 +67,7 @@ def nested(confusion: Counter[tuple[str, str]]) -> dict[str, dict[str, int]]:
 
 
 def _match_instances(ours: Ints, truth: Ints) -> tuple[int, int, int]:
-    """Above an IoU of one half, matches are one to one of themselves."""
+    """Count matches, our instances and true ones. Above IoU 0.5, none can match twice."""
     (our_ids, a), (true_ids, b) = (
         np.unique(np.append(v, 0), return_inverse=True) for v in (ours, truth)
     )

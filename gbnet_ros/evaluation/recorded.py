@@ -18,6 +18,7 @@ from gbnet_ros.transforms import Transforms, stamp_ns
 
 # A median beyond this means that the sensor's stamps count from another epoch than the recorder's.
 _MAX_LATENCY_MS = 10_000
+_TF_AHEAD_NS = 10**9  # Read so far past a stamp that every transform can be interpolated.
 _TRUTH_WORDS = {"truth", "groundtruth", "gt", "annotations", "labels"}
 
 
@@ -132,7 +133,7 @@ class RecordedTruth:
             for record in self._bag.messages(static):
                 self._transforms.add(bags.content(record), static=True)
             self._moving = self._bag.messages(set(self._bag.topics(TF)) - static)
-        while self._known_ns < at_ns + 10**9 and (later := next(self._moving, None)):
+        while self._known_ns < at_ns + _TF_AHEAD_NS and (later := next(self._moving, None)):
             self._transforms.add(message := bags.content(later), static=False)
             self._known_ns = min((stamp_ns(t.header) for t in message.transforms), default=-1)
         if (matrix := self._transforms.lookup(target, source, at_ns)) is None:

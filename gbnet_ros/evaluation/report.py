@@ -10,7 +10,7 @@ from typing import Any
 
 from gbnet_ros.config import flatten
 from gbnet_ros.errors import ConfigError, InputError
-from gbnet_ros.evaluation.scoreboard import FORMAT_VERSION, BadFrame
+from gbnet_ros.evaluation.scoreboard import FORMAT_VERSION, WorstFrame
 from gbnet_ros.io.output import holds, write_whole
 
 JSON, HTML = "report.json", "report.html"
@@ -131,7 +131,7 @@ def compared(report: Report, other: Report) -> Report:
 
 
 def write_report(
-    folder: Path, report: Report, worst: Sequence[BadFrame], other: Report | None
+    folder: Path, report: Report, worst: Sequence[WorstFrame], other: Report | None
 ) -> None:
     import jinja2
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from gbnet_ros.arrays import Floats, Mask
 from gbnet_ros.errors import InputError
-from gbnet_ros.evaluation.boxes import BoxScore, Verdict
+from gbnet_ros.evaluation.boxes import BoxScore, FrameMatches
 from gbnet_ros.evaluation.detection import FALSE
 from gbnet_ros.evaluation.kitti_benchmark import KittiScore
 from gbnet_ros.evaluation.names import Names
@@ -19,16 +19,17 @@ from gbnet_ros.evaluation.points import PointScore
 from gbnet_ros.evaluation.truth import UNLABELLED, Answer, PointLabels, Truth
 
 FORMAT_VERSION = 1
+# These two keep report.html small enough to send.
 _WORST = 4
 _PICTURED_POINTS = 40_000
 
 
 @dataclass(frozen=True)
-class BadFrame:
-    badness: float
+class WorstFrame:
+    errors: float  # missed and false boxes, plus the share of wrong points
     source: str
-    verdict: Verdict
-    points: Floats  # levelled as the verdict is
+    matches: FrameMatches
+    points: Floats  # levelled as the matches is
     wrong: Mask
 
 
@@ -67,7 +68,7 @@ class Scoreboard:
         self._unlabelled_points: Counter[str] = Counter()
         self._unlabelled_instances, self._gives_instances = 0, False
         self._warnings: Counter[str] = Counter()
-        self.worst: list[BadFrame] = []
+        self.worst: list[WorstFrame] = []
 
     def add(self, answer: Answer, truth: Truth | None) -> None:
         objects = replace(answer.objects, names=self._names(answer.objects.names))
@@ -82,27 +83,27 @@ class Scoreboard:
             self._timings[stage].append(ms)
         if truth is None:
             return
-        verdict = self._boxes.add(
+        matches = self._boxes.add(
             objects,
             replace(truth, objects=replace(truth.objects, names=self._names(truth.objects.names))),
         )
         if truth.coverage.kitti and truth.coverage.view:
             self._kitti.add(objects, truth.coverage.kitti, truth.coverage.view)
         wrong = self._compare_points(answer, truth.points)
-        false = (verdict.outcomes == FALSE) & np.isin(verdict.names, list(self._boxes.labelled))
-        badness = (
+        false = (matches.outcomes == FALSE) & np.isin(matches.names, list(self._boxes.labelled))
+        errors = (
             false.sum()
-            + verdict.missed.sum()
+            + matches.missed.sum()
             + (0 if wrong is None else wrong.sum() / max(len(wrong), 1))
         )
-        if badness and (len(self.worst) < _WORST or badness > self.worst[-1].badness):
+        if errors and (len(self.worst) < _WORST or errors > self.worst[-1].errors):
             xyz = np.zeros((0, 3)) if answer.xyz is None else answer.xyz
             rows = np.flatnonzero(np.isfinite(xyz).all(1))[:: len(xyz) // _PICTURED_POINTS + 1]
             marked = wrong[rows] if wrong is not None and len(wrong) == len(xyz) else rows < 0
-            frame = BadFrame(
-                badness, answer.source, verdict, verdict.level.levelled(xyz[rows]), marked
+            frame = WorstFrame(
+                errors, answer.source, matches, matches.level.levelled(xyz[rows]), marked
             )
-            self.worst = sorted([*self.worst, frame], key=lambda bad: -bad.badness)[:_WORST]
+            self.worst = sorted([*self.worst, frame], key=lambda bad: -bad.errors)[:_WORST]
 
     def figures(self, gaps: Gaps | None = None) -> dict[str, Any]:
         gaps = gaps or Gaps()

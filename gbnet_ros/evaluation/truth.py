@@ -16,6 +16,7 @@ from gbnet_ros.result import Detection
 UNLABELLED = "unlabeled"
 #: Levels KITTI's rectified camera frame, whose y points down, to x right, y forward and z up.
 KITTI_CAMERA = Level(np.array([0.0, -1, 0]), 0.0)
+_MAX_DONT_CARE_SHARE = 0.5  # Of a box's image area, as in KITTI's tracking benchmark.
 _MIN_DEPTH_M = 0.1  # Anything nearer is taken to be behind the camera.
 
 
@@ -40,7 +41,7 @@ class CameraView(Section):
         )
         low, high = (np.clip(p, 0, self.image_px) for p in (pixels.min(1), pixels.max(1)))
         shared = np.minimum(high, regions[..., 2:]) - np.maximum(low, regions[..., :2])
-        covered = (shared.clip(0).prod(-1) > 0.5 * (high - low).prod(-1)).any(0)
+        covered = (shared.clip(0).prod(-1) > _MAX_DONT_CARE_SHARE * (high - low).prod(-1)).any(0)
         tall = (high - low)[:, 1] >= self.min_height_px
         return np.asarray(self.project(boxes[:, :3])[1] & tall & ~covered)
 
