@@ -65,7 +65,7 @@ def pair_frames(frames: Times, labels: Times) -> tuple[Ints, str | None]:
 
 def _period_ns(times: Times) -> float:
     steps = np.diff(np.unique(times.stamps_ns))
-    return float(np.median(steps)) if len(steps) else np.inf
+    return float(np.median(steps.astype(float))) if len(steps) else np.inf
 
 
 def unpaired(pairs: Ints, count: int) -> Ints:

@@ -36,7 +36,7 @@ class TrackScore:
         # matrix of all tracks against all tracks small.
         numbers = [
             _number(self._numbers, own or object()) if overlaps else -1 - n
-            for n, (own, overlaps) in enumerate(zip(ids, close.any(0), strict=True))
+            for n, (own, overlaps) in enumerate(zip(ids, map(np.any, close.T), strict=True))
         ]
         true_numbers = [_number(self._true_numbers, own) for own in truth_ids]
         distances = np.where(close, 1 - ious, np.nan)
