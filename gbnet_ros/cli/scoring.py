@@ -134,7 +134,7 @@ def _show(report: dict[str, Any], headlines: dict[str, float], rules: dict[str, 
         for start in [start for start in rules if key.startswith(start)]:
             typer.echo(f"{rules.pop(start)}:")
         change = report.get("comparison", {}).get(key)
-        typer.echo(f"  {key:34}{value:8.3f}" + (f"  {change['change']:+.3f}" if change else ""))
+        typer.echo(f"  {key:42}{value:8.3f}" + (f"  {change['change']:+.3f}" if change else ""))
 
 
 def _pairs(words: list[str] | None, option: str) -> dict[str, str]:

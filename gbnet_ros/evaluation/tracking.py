@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
 
 from gbnet_ros.arrays import Floats, Ints
 
@@ -15,6 +17,8 @@ _METRICS = {
     "false": "num_false_positives",
     "switches": "num_switches",
 }
+# motmetrics holds matrices of all tracks against all tracks. For so many they take about 10 MB.
+_GROUP_TRACKS = 500
 
 
 class TrackScore:
@@ -32,8 +36,7 @@ class TrackScore:
         self._has_boxes |= bool(ids)
         self._has_ids |= any(ids)
         close = ious >= min_iou
-        # The id of a box that overlaps nothing changes no figure. Leaving it out keeps motmetrics'
-        # matrix of all tracks against all tracks small.
+        # The id of a stray box, which overlaps nothing, changes no figure: it gets a negative one.
         numbers = [
             _number(self._numbers, own or object()) if overlaps else -1 - n
             for n, (own, overlaps) in enumerate(zip(ids, map(np.any, close.T), strict=True))
@@ -49,13 +52,37 @@ class TrackScore:
             return None
         import motmetrics  # It loads pandas, which is slow.
 
-        events = motmetrics.MOTAccumulator(auto_id=True)
-        for frame in self._frames:
-            events.update(*frame)
-        found = motmetrics.metrics.create().compute(
-            events, metrics=list(_METRICS.values()), return_dataframe=False
+        true_groups, groups = self._groups()
+        events = [motmetrics.MOTAccumulator(auto_id=True) for _ in range(true_groups.max() + 1)]
+        for true_numbers, numbers, distances in self._frames:
+            rows, columns = true_groups[true_numbers], groups[numbers.clip(-1)]
+            for group in np.union1d(rows, columns):
+                t, d = rows == group, columns == group
+                events[group].update(true_numbers[t], numbers[d], distances[t][:, d])
+        table = motmetrics.metrics.create().compute_many(
+            events, metrics=list(_METRICS.values()), generate_overall=True
         )
-        return {name: np.asarray(found[metric]).item() for name, metric in _METRICS.items()}
+        return {name: table[metric].tolist()[-1] for name, metric in _METRICS.items()}
+
+    def _groups(self) -> tuple[Ints, Ints]:
+        """Give each true track, each of ours, and last the stray boxes, a group to be scored in.
+
+        Tracks that never overlap, directly or through others, cannot change each other's figures.
+        """
+        true_count = len(self._true_numbers)
+        links = [
+            (true_numbers[t], true_count + numbers[d])
+            for true_numbers, numbers, distances in self._frames
+            for t, d in np.argwhere(np.isfinite(distances))
+        ]
+        graph = coo_matrix(
+            (np.ones(len(links)), np.array(links, int).reshape(-1, 2).T),
+            shape=(true_count + len(self._numbers),) * 2,
+        )
+        components = connected_components(graph, directed=False)[1]
+        batches = np.cumsum(np.bincount(components)) // _GROUP_TRACKS
+        groups = np.unique(batches, return_inverse=True)[1][components]
+        return groups[:true_count], np.append(groups[true_count:], 0)
 
 
 def _number(numbers: dict[object, int], key: object) -> int:

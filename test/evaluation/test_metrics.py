@@ -56,14 +56,15 @@ def test_calibration_error():
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_leaving_out_the_ids_of_stray_boxes_changes_no_figure(seed):
+def test_scoring_tracks_in_groups_changes_no_figure(seed, monkeypatch):
+    monkeypatch.setattr("gbnet_ros.evaluation.tracking._GROUP_TRACKS", 10)
     rng, ours, theirs = (
         np.random.default_rng(seed),
         TrackScore(),
         motmetrics.MOTAccumulator(auto_id=True),
     )
-    for _ in range(40):
-        true, found = (np.flatnonzero(rng.random(n) < 0.7) for n in (5, 7))
+    for number in range(40):
+        true, found = (np.flatnonzero(rng.random(n) < 0.7) + number // 10 * 7 for n in (5, 7))
         ious = rng.random((len(true), len(found))) * np.where(true[:, None] == found, 2, 0.6)
         ours.add(list(map(str, true)), list(map(str, found)), ious.clip(max=0.99), 0.5)
         theirs.update(true, found, np.where(ious >= 0.5, 1 - ious.clip(max=0.99), np.nan))
