@@ -5,7 +5,7 @@ from pathlib import Path
 from setuptools import setup
 
 NAME = "gbnet_ros"
-SUBPACKAGES = ["benchmark", "cli", "evaluation", "geometry", "inference", "io", "labelling", "ros"]
+SUBPACKAGES = sorted(path.parent.name for path in Path(NAME).glob("*/__init__.py"))
 TRAINING_SUBPACKAGES = ["datasets", "networks", "simulation"]
 
 

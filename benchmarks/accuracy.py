@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from gbnet_ros.arrays import Floats
 from gbnet_ros.cloud import Cloud
-from gbnet_ros.config import load_config, parse_assignments
-from gbnet_ros.evaluation import semantickitti
-from gbnet_ros.evaluation.catalogue import open_labelled_set
+from gbnet_ros.config import load_config
+from gbnet_ros.datasets import semantickitti
+from gbnet_ros.datasets.catalogue import open_labelled_set
+from gbnet_ros.datasets.truth import Truth
 from gbnet_ros.evaluation.scoreboard import Scoreboard
 from gbnet_ros.evaluation.subject import answer_of
-from gbnet_ros.evaluation.truth import Truth
 from gbnet_ros.io.files import read_cloud
 from gbnet_ros.pipeline import Pipeline
+from gbnet_ros.utils.arrays import Floats
+from gbnet_ros.utils.settings import parse_assignments
 
 SAME_CAR_M = 1.0  # Centres of different cars are over a car's width apart.
 POSES = {

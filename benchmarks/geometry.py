@@ -13,26 +13,26 @@ from typing import Any
 
 import numpy as np
 
-from gbnet_ros.arrays import Floats, Ints
 from gbnet_ros.benchmark import peers
 from gbnet_ros.cloud import Cloud
-from gbnet_ros.config import load_config, parse_assignments
-from gbnet_ros.evaluation import semantickitti
-from gbnet_ros.geometry.scene import find_ground, level_scene
-from gbnet_ros.geometry.survey import Survey
+from gbnet_ros.config import load_config
+from gbnet_ros.datasets import semantickitti
 from gbnet_ros.pipeline import Pipeline
+from gbnet_ros.preprocess.preprocessor import preprocess
+from gbnet_ros.utils.arrays import Floats, Ints
+from gbnet_ros.utils.settings import parse_assignments
 
 ROUNDS = 7
 CONFIG = load_config(overrides=parse_assignments(sys.argv[2:]))
 
 
 def ground(xyz: Floats) -> Ints:
-    scene = level_scene(xyz, CONFIG)
-    return scene.rows[find_ground(scene, CONFIG).mask]
+    frame = preprocess(xyz, CONFIG)
+    return frame.rows[frame.ground.mask]
 
 
 def clusters(xyz: Floats) -> object:
-    return Survey.of(xyz, CONFIG).clusters()
+    return preprocess(xyz, CONFIG).clusters()
 
 
 def frame(pipeline: Pipeline, xyz: Floats) -> object:

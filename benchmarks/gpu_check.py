@@ -12,13 +12,13 @@ from pathlib import Path
 import torch
 from racing import PAPER, Contenders, literal_form, race
 
-from gbnet_ros.arrays import Floats
 from gbnet_ros.config import Config
 from gbnet_ros.errors import GbnetError
 from gbnet_ros.inference import cuda
 from gbnet_ros.inference.backend import open_backend
 from gbnet_ros.inference.bundle import MIN_AGREEMENT, Bundle, shipped
 from gbnet_ros.inference.check import agreement, example_inputs
+from gbnet_ros.utils.arrays import Floats
 from gbnet_training.checkpoint import Checkpoint, Record
 from gbnet_training.export import WEIGHTS, export
 from gbnet_training.model import build_model

@@ -8,7 +8,7 @@ from racing import PAPER, Contenders, literal_form, race
 
 from gbnet_ros.inference.check import example_inputs
 from gbnet_ros.inference.onnx_runtime import OnnxRuntime
-from gbnet_ros.memory import keep_freed_memory
+from gbnet_ros.utils.memory import keep_freed_memory
 from gbnet_training.graphs import quantise, to_onnx, trace
 from gbnet_training.model import build_model
 from gbnet_training.recipe import Network

@@ -13,8 +13,8 @@ import numpy as np
 
 from gbnet_ros.config import load_config
 from gbnet_ros.io.files import read_cloud
-from gbnet_ros.memory import keep_freed_memory, resident_mb
 from gbnet_ros.ros.load import DRAIN_S, Load, private_ros
+from gbnet_ros.utils.memory import keep_freed_memory, resident_mb
 
 
 def report(load: Load, title: str, count: int, rate_hz: float | None) -> None:

@@ -7,10 +7,11 @@ from pathlib import Path
 from accuracy import score
 
 from gbnet_ros.cloud import Cloud
-from gbnet_ros.config import load_config, parse_assignments
+from gbnet_ros.config import load_config
+from gbnet_ros.datasets.truth import Truth
 from gbnet_ros.evaluation.report import headlines
-from gbnet_ros.evaluation.truth import Truth
 from gbnet_ros.pipeline import Pipeline
+from gbnet_ros.utils.settings import parse_assignments
 from gbnet_training.simulation.depth_camera import photograph
 from gbnet_training.simulation.meshes import Meshes
 

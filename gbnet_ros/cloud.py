@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gbnet_ros.arrays import Floats
 from gbnet_ros.errors import InputError
+from gbnet_ros.utils.arrays import Floats
 
 #: Larger clouds are refused before anything is allocated for them.
 MAX_POINTS = 10_000_000

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gbnet_ros.errors import InputError
+from gbnet_ros.geometry.transforms import Transforms
 from gbnet_ros.io.recordings import Frame, Recording, TransformEvent
 from gbnet_ros.pipeline import Pipeline
 from gbnet_ros.result import Result
-from gbnet_ros.transforms import Transforms
 
 #: How long a frame waits for later transforms: one period of odometry as slow as 10 Hz.
 _TRANSFORM_WAIT_NS = 10**8

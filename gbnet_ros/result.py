@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbnet_ros.arrays import Floats, Ints, Mask
 from gbnet_ros.cloud import Cloud
 from gbnet_ros.geometry.clusters import Clusters
-from gbnet_ros.geometry.levelling import Level
+from gbnet_ros.geometry.level import Level
+from gbnet_ros.utils.arrays import Floats, Ints, Mask
 
 #: The first point labels, before the model's classes. `unlabeled` is a point that was left out.
 UNLABELED, GROUND = 0, 1

@@ -3,8 +3,9 @@ import runpy
 import pytest
 from helpers import ROOT
 
-from gbnet_ros.config import load_config, parse_assignments
+from gbnet_ros.config import load_config
 from gbnet_ros.errors import ConfigError
+from gbnet_ros.utils.settings import parse_assignments
 
 PLAIN = "crop:\n  max_range_m: 50\n"
 

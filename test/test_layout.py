@@ -1,4 +1,5 @@
 import ast
+import runpy
 import subprocess
 import sys
 
@@ -6,15 +7,40 @@ import pytest
 from helpers import BUNDLES, ROOT
 
 
-def importers(package):
-    found = set()
+def imports():
+    """Yield each source file with the dotted name of each thing that it imports."""
     for path in [*ROOT.glob("gbnet_ros/**/*.py"), *ROOT.glob("training/**/*.py")]:
         for node in ast.walk(ast.parse(path.read_text())):
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-            names += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
-            if any(name.split(".")[0] == package for name in names):
-                found.add(path.relative_to(ROOT).as_posix())
-    return found
+            if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
+                prefix = node.module.split(".") if isinstance(node, ast.ImportFrom) else []
+                for alias in node.names:
+                    yield path.relative_to(ROOT).as_posix(), prefix + alias.name.split(".")
+
+
+IMPORTS = list(imports())
+
+
+def importers(package):
+    return {path for path, names in IMPORTS if names[0] == package}
+
+
+@pytest.mark.parametrize(
+    "init", sorted(ROOT.glob("gbnet_ros/*/__init__.py")), ids=lambda p: p.parent.name
+)
+def test_other_packages_use_only_what_a_package_calls_public(init):
+    package = init.parent.name
+    public = runpy.run_path(init)["__all__"]
+    used = {
+        names[2]
+        for path, names in IMPORTS
+        if names[:2] == ["gbnet_ros", package] and not path.startswith(f"gbnet_ros/{package}/")
+    }
+    assert used <= set(public)
+
+
+def test_geometry_knows_no_configuration():
+    own = [names for path, names in IMPORTS if path.startswith("gbnet_ros/geometry/")]
+    assert {names[1] for names in own if names[0] == "gbnet_ros"} == {"geometry", "utils"}
 
 
 @pytest.mark.parametrize(

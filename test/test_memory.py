@@ -2,7 +2,7 @@ import subprocess
 import sys
 from contextlib import closing
 
-from gbnet_ros.memory import PeakMemory, resident_mb
+from gbnet_ros.utils.memory import PeakMemory, resident_mb
 
 
 def test_the_peak_is_the_childs_own_and_outlasts_it():

@@ -8,9 +8,10 @@ from gbnet_ros.config import load_config
 from gbnet_ros.errors import ConfigError, InputError, ModelError
 from gbnet_ros.geometry.boxes import contains
 from gbnet_ros.geometry.overlap import iou_bev
-from gbnet_ros.io import messages, pointcloud2
+from gbnet_ros.io import pointcloud2
 from gbnet_ros.io.recordings import open_recordings
 from gbnet_ros.io.types import CLOUD, deserialise
+from gbnet_ros.outputs import messages
 from gbnet_ros.pipeline import Pipeline
 from gbnet_ros.replay import replay
 from gbnet_ros.result import GROUND

@@ -9,7 +9,7 @@ from typing import Any
 import rclpy
 from rclpy.node import Node
 
-from gbnet_ros.io.messages import OUTPUTS
+from gbnet_ros.outputs.messages import OUTPUTS
 from gbnet_ros.ros.process import message_class, ros_process
 
 

@@ -3,8 +3,9 @@
 import json
 from pathlib import Path
 
-from gbnet_ros.config import Config, bounds, fields, flatten
+from gbnet_ros.config import Config
 from gbnet_ros.pipeline import FIXED_KEYS
+from gbnet_ros.utils.settings import bounds, fields, flatten
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/parameters.md"
 INTRODUCTION = """# Parameters

@@ -9,12 +9,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 from torch import nn
 
-from gbnet_ros.arrays import Floats, Ints
 from gbnet_ros.errors import ModelError
 from gbnet_ros.inference.bundle import Agreement, Contract
 from gbnet_ros.inference.check import example_inputs
 from gbnet_ros.inference.onnx_runtime import OnnxRuntime
-from gbnet_ros.io.output import write_whole
+from gbnet_ros.outputs.staging import write_whole
+from gbnet_ros.utils.arrays import Floats, Ints
 
 from .checkpoint import Record
 from .graphs import Deployed

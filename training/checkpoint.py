@@ -9,10 +9,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from gbnet_ros.config import Section
 from gbnet_ros.errors import ModelError
 from gbnet_ros.inference.bundle import Bundle, Contract
-from gbnet_ros.io.output import write_whole
+from gbnet_ros.outputs.staging import write_whole
+from gbnet_ros.utils.settings import Section
 
 from .model import build_model
 from .recipe import Recipe

@@ -14,7 +14,7 @@ from gbnet_ros.inference import bundle
 from gbnet_ros.inference.bundle import Contract, Manifest
 from gbnet_ros.inference.check import example_inputs
 from gbnet_ros.inference.onnx_runtime import OnnxRuntime
-from gbnet_ros.io.output import Recogniser, StagedOutput, holds, writing
+from gbnet_ros.outputs.staging import Recogniser, StagedOutput, holds, writing
 
 from .agreement import HELD_BACK, load_held_back, measure_agreement
 from .authors import load_authors

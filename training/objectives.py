@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gbnet_ros.arrays import Ints
 from gbnet_ros.inference.bundle import Contract
+from gbnet_ros.utils.arrays import Ints
 
 from .box_iou import aligned_iou
 from .networks.votes import Proposals

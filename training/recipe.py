@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from gbnet_ros.config import Section, read_settings, validate
 from gbnet_ros.errors import ConfigError
+from gbnet_ros.utils.settings import Section, read_settings, validate
 
 from .networks.gbnet import GBNetSize
 from .networks.heads import HeadSize

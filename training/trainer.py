@@ -13,10 +13,10 @@ from rich.progress import track
 from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 
-from gbnet_ros.config import flatten
 from gbnet_ros.errors import ConfigError, InputError, ModelError, OutputError
 from gbnet_ros.inference.bundle import Contract
-from gbnet_ros.io.output import is_leftover
+from gbnet_ros.outputs.staging import is_leftover
+from gbnet_ros.utils.settings import flatten
 
 from . import optimisers
 from .agreement import HELD_BACK, save_held_back

@@ -9,11 +9,11 @@ from pydantic import PositiveFloat
 from torch import Tensor
 from torch.nn import functional
 
-from gbnet_ros.arrays import Floats
-from gbnet_ros.config import Section
+from gbnet_ros.detection.nms import merge_proposals
 from gbnet_ros.evaluation.detection import Comparison, average_precision
 from gbnet_ros.geometry.overlap import iou_3d
-from gbnet_ros.geometry.proposals import merge_proposals
+from gbnet_ros.utils.arrays import Floats
+from gbnet_ros.utils.settings import Section
 
 from .box_iou import aligned_iou
 from .networks.votes import BINS, Proposals

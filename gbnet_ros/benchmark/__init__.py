@@ -1,1 +1,3 @@
 """What `gbnet bench` measures."""
+
+__all__ = ["interfaces", "peers"]

@@ -24,10 +24,10 @@ from gbnet_ros.cloud import Cloud
 from gbnet_ros.config import Config
 from gbnet_ros.errors import GbnetError
 from gbnet_ros.io import pointcloud2
-from gbnet_ros.io.result_folder import LINES
 from gbnet_ros.io.types import CLOUD, STORE, deserialise, serialise
-from gbnet_ros.memory import PeakMemory
+from gbnet_ros.outputs.result_folder import LINES
 from gbnet_ros.pipeline import Pipeline
+from gbnet_ros.utils.memory import PeakMemory
 
 Times = dict[str, list[float]]
 #: The rate of most spinning LiDARs, KITTI's among them.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gbnet_ros.arrays import Floats, Ints
+from gbnet_ros.utils.arrays import Floats, Ints
 
 #: Takes a cloud's finite points, prepares them untimed, and returns the work to time.
 Peer = Callable[[Floats], Callable[[], Any]]

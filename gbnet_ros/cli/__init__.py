@@ -8,7 +8,9 @@ import typer
 
 from gbnet_ros.cli import bench, extract, live, models, run, scoring
 from gbnet_ros.errors import GbnetError
-from gbnet_ros.memory import keep_freed_memory
+from gbnet_ros.utils.memory import keep_freed_memory
+
+__all__ = ["main"]
 
 app = typer.Typer(
     help="Named 3D boxes from point clouds.",

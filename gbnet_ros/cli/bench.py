@@ -38,9 +38,10 @@ def bench(
 ) -> None:
     """Time each stage through the library, `gbnet run` and the node, beside the baselines."""
     from gbnet_ros.benchmark import interfaces, peers
-    from gbnet_ros.config import load_config, parse_assignments
-    from gbnet_ros.io.output import StagedOutput, holds, write_whole
+    from gbnet_ros.config import load_config
+    from gbnet_ros.outputs.staging import StagedOutput, holds, write_whole
     from gbnet_ros.pipeline import Pipeline
+    from gbnet_ros.utils.settings import parse_assignments
 
     config = load_config(preset, overrides=parse_assignments(settings or []))
     if config.scene != "street" and not inputs:

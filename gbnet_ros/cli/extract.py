@@ -26,10 +26,11 @@ def extract(
     rate: Rate = None,
 ) -> None:
     """Cut a recording's objects into thumbnails, to sort into classes and train on."""
-    from gbnet_ros.config import load_config, parse_assignments
+    from gbnet_ros.config import load_config
     from gbnet_ros.evaluation.subject import Subject
-    from gbnet_ros.io.output import StagedOutput, is_leftover
     from gbnet_ros.labelling.extraction import Extractor
+    from gbnet_ros.outputs.staging import StagedOutput, is_leftover
+    from gbnet_ros.utils.settings import parse_assignments
 
     output = StagedOutput(out, {}, keep_incomplete=True)
     if out.exists() and not all(map(is_leftover, out.iterdir())):  # It may hold hours of sorting.

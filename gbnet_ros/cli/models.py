@@ -25,7 +25,7 @@ def train(
     settings: Settings = None,
 ) -> None:
     """Train a network. The same command resumes a run that was stopped."""
-    from gbnet_ros.config import parse_assignments
+    from gbnet_ros.utils.settings import parse_assignments
 
     with needs(_TRAIN_EXTRA):
         from gbnet_training import trainer
@@ -84,9 +84,10 @@ def engine(
     settings: Settings = None,
 ) -> None:
     """Build TensorRT engines into the cache, and check them against ONNX Runtime."""
-    from gbnet_ros.config import load_config, parse_assignments
+    from gbnet_ros.config import load_config
     from gbnet_ros.inference.bundle import Bundle, shipped
     from gbnet_ros.inference.check import check_engine
+    from gbnet_ros.utils.settings import parse_assignments
 
     config = load_config(overrides=parse_assignments(settings or []))
     for bundle in [Bundle.load(name) for name in bundles or shipped()]:

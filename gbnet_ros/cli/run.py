@@ -28,11 +28,12 @@ def run(
     overwrite: Overwrite = False,
 ) -> None:
     """Find the objects in bags and cloud files. It needs no ROS."""
-    from gbnet_ros.config import load_config, parse_assignments
-    from gbnet_ros.io.output import StagedOutput
+    from gbnet_ros.config import load_config
     from gbnet_ros.io.recordings import open_recordings
-    from gbnet_ros.io.result_folder import BAG, FILES, LINES, PREVIEW, ResultFolder
+    from gbnet_ros.outputs.result_folder import BAG, FILES, LINES, PREVIEW, ResultFolder
+    from gbnet_ros.outputs.staging import StagedOutput
     from gbnet_ros.replay import replay
+    from gbnet_ros.utils.settings import parse_assignments
 
     chosen = load_config(preset, config, parse_assignments(settings or []))
     recordings = open_recordings(inputs, topic, rate)

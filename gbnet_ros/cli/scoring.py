@@ -22,9 +22,9 @@ def convert(
     split: Split = None,
 ) -> None:
     """Write a labelled data set as a bag, with /points and /ground_truth."""
-    from gbnet_ros.evaluation.catalogue import KNOWN, open_labelled_set
+    from gbnet_ros.datasets.catalogue import KNOWN, open_labelled_set
     from gbnet_ros.evaluation.conversion import write_bag
-    from gbnet_ros.io.output import StagedOutput
+    from gbnet_ros.outputs.staging import StagedOutput
 
     if not (labelled := open_labelled_set(dataset, split)):
         raise InputError(f"{dataset} is not a labelled data set: name the folder of {KNOWN}")
@@ -78,12 +78,13 @@ def evaluate(
     overwrite: Overwrite = False,
 ) -> None:
     """Score the pipeline, or any node's recorded detections, against ground truth."""
-    from gbnet_ros.config import load_config, parse_assignments
+    from gbnet_ros.config import load_config
     from gbnet_ros.evaluation import report as reports
     from gbnet_ros.evaluation.scoreboard import Scoreboard
     from gbnet_ros.evaluation.subject import Subject, answer_of
-    from gbnet_ros.io.output import JsonLines, StagedOutput, holds
-    from gbnet_ros.io.result_folder import LINES
+    from gbnet_ros.outputs.result_folder import LINES
+    from gbnet_ros.outputs.staging import JsonLines, StagedOutput, holds
+    from gbnet_ros.utils.settings import parse_assignments
 
     renames, min_ious = _pairs(rename, "--rename"), _overlaps(iou)
     requirements = [reports.Requirement.parse(text) for text in require or []]

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from gbnet_ros.arrays import Floats, Ints
+from gbnet_ros.datasets.truth import Objects
 from gbnet_ros.errors import InputError
-from gbnet_ros.evaluation.truth import Objects
-from gbnet_ros.geometry.levelling import Level
+from gbnet_ros.geometry.level import Level
+from gbnet_ros.utils.arrays import Floats, Ints
 
 _TOLERANCE_PERIODS = 0.3  # Under a half, so that a stamp is never near two frames.
 _USUAL_PERIOD_NS = 10**8  # A LiDAR's 10 Hz, where no topic has two stamps to measure from.

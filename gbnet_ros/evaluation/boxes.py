@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gbnet_ros.arrays import Floats, Ints, Mask
+from gbnet_ros.datasets.truth import UNLABELLED, Objects, Truth
 from gbnet_ros.evaluation.alignment import common_level, upright
 from gbnet_ros.evaluation.detection import (
     FALSE,
@@ -21,11 +21,11 @@ from gbnet_ros.evaluation.detection import (
 )
 from gbnet_ros.evaluation.points import nested
 from gbnet_ros.evaluation.tracking import TrackScore
-from gbnet_ros.evaluation.truth import UNLABELLED, Objects, Truth
 from gbnet_ros.geometry.boxes import contains
-from gbnet_ros.geometry.levelling import Level
+from gbnet_ros.geometry.level import Level
 from gbnet_ros.geometry.overlap import iou_bev
 from gbnet_ros.result import UNKNOWN
+from gbnet_ros.utils.arrays import Floats, Ints, Mask
 
 MISSED, NOTHING = "(missed)", "(nothing)"
 # The looser of the two sets of limits in use on KITTI; 0.25 is also SUN RGB-D's.

@@ -5,12 +5,12 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from gbnet_ros.datasets.labelled_sets import LabelledFrame
 from gbnet_ros.errors import InputError
-from gbnet_ros.evaluation.labelled_sets import LabelledFrame
 from gbnet_ros.evaluation.messages import truth_messages
 from gbnet_ros.io import pointcloud2
-from gbnet_ros.io.bag_writer import BagWriter
 from gbnet_ros.io.types import CLOUD, serialise
+from gbnet_ros.outputs.bag_writer import BagWriter
 
 
 def write_bag(frames: Iterable[LabelledFrame], preset: str, path: Path) -> None:

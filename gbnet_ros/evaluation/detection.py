@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gbnet_ros.arrays import Floats, Ints, Mask
 from gbnet_ros.geometry.overlap import iou_3d, iou_bev
+from gbnet_ros.utils.arrays import Floats, Ints, Mask
 
 Overlap = Callable[[Floats, Floats], Floats]
 OVERLAPS = {"bev": iou_bev, "3d": iou_3d}

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from gbnet_ros.arrays import Floats, Mask
+from gbnet_ros.datasets.truth import KITTI_CAMERA, CameraView, KittiLabels, Objects
 from gbnet_ros.evaluation.alignment import moved, upright
 from gbnet_ros.evaluation.detection import OVERLAPS, RECALLS, precisions
-from gbnet_ros.evaluation.truth import KITTI_CAMERA, CameraView, KittiLabels, Objects
 from gbnet_ros.geometry.boxes import corners
+from gbnet_ros.utils.arrays import Floats, Mask
 
 
 class _Class(NamedTuple):

@@ -6,11 +6,12 @@ import numpy as np
 from pydantic import ValidationError
 
 from gbnet_ros.cloud import MAX_OBJECTS, Cloud
+from gbnet_ros.datasets.truth import UNLABELLED, Coverage, Objects, PointLabels, Truth
 from gbnet_ros.errors import InputError
-from gbnet_ros.evaluation.truth import UNLABELLED, Coverage, Objects, PointLabels, Truth
-from gbnet_ros.io import messages, pointcloud2
-from gbnet_ros.io.bag_writer import Messages
+from gbnet_ros.io import pointcloud2
 from gbnet_ros.io.types import CLOUD, DETECTIONS, LABEL_INFO, STRING, msg, serialise
+from gbnet_ros.outputs import messages
+from gbnet_ros.outputs.bag_writer import Messages
 
 TRUTH = "/ground_truth"
 #: The topics that may stand beside a topic of boxes.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from gbnet_ros.evaluation.truth import UNLABELLED
+from gbnet_ros.datasets.truth import UNLABELLED
 
 _ALIASES = {
     "car": "van suv vehicle automobile regular_vehicle vehicle_car",

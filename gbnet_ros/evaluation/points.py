@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_matrix
 
-from gbnet_ros.arrays import Ints
-from gbnet_ros.evaluation.truth import UNLABELLED, PointLabels
+from gbnet_ros.datasets.truth import UNLABELLED, PointLabels
+from gbnet_ros.utils.arrays import Ints
 
 _INSTANCE_IOU = 0.5  # As in panoptic quality.
 

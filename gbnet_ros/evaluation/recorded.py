@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from gbnet_ros.datasets.truth import Answer, Coverage, Objects, PointLabels, Truth
 from gbnet_ros.errors import InputError
 from gbnet_ros.evaluation import messages
 from gbnet_ros.evaluation.alignment import Times, moved, pair_frames
-from gbnet_ros.evaluation.truth import Answer, Coverage, Objects, PointLabels, Truth
+from gbnet_ros.geometry.transforms import Transforms, stamp_ns
 from gbnet_ros.io import bags, pointcloud2
 from gbnet_ros.io.bags import BagReader
 from gbnet_ros.io.recordings import sensor_topics
 from gbnet_ros.io.salvage import Record
 from gbnet_ros.io.types import CLOUD, DETECTIONS, LABEL_INFO, STRING, TF
-from gbnet_ros.transforms import Transforms, stamp_ns
 
 # A median beyond this means that the sensor's stamps count from another epoch than the recorder's.
 _MAX_LATENCY_MS = 10_000

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gbnet_ros.config import flatten
 from gbnet_ros.errors import ConfigError, InputError
 from gbnet_ros.evaluation.scoreboard import FORMAT_VERSION, WorstFrame
-from gbnet_ros.io.output import holds, write_whole
+from gbnet_ros.outputs.staging import holds, write_whole
+from gbnet_ros.utils.settings import flatten
 
 JSON, HTML = "report.json", "report.html"
 #: How to tell each file from a user's own of the same name.
@@ -135,7 +135,7 @@ def write_report(
 ) -> None:
     import jinja2
 
-    from gbnet_ros.evaluation import pictures  # Matplotlib is slow to load.
+    from gbnet_ros.evaluation import pictures
 
     write_whole(folder / JSON, (json.dumps(report, indent=1) + "\n").encode())
     templates = jinja2.Environment(

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from gbnet_ros.arrays import Floats, Mask
+from gbnet_ros.datasets.truth import UNLABELLED, Answer, PointLabels, Truth
 from gbnet_ros.errors import InputError
 from gbnet_ros.evaluation.boxes import BoxScore, FrameMatches
 from gbnet_ros.evaluation.detection import FALSE
 from gbnet_ros.evaluation.kitti_benchmark import KittiScore
 from gbnet_ros.evaluation.names import Names
 from gbnet_ros.evaluation.points import PointScore
-from gbnet_ros.evaluation.truth import UNLABELLED, Answer, PointLabels, Truth
+from gbnet_ros.utils.arrays import Floats, Mask
 
 FORMAT_VERSION = 1
 # These two keep report.html small enough to send.

@@ -7,15 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from gbnet_ros.arrays import Floats, Ints
+from gbnet_ros.datasets.catalogue import open_labelled_set
+from gbnet_ros.datasets.labelled_sets import LabelledFrame, LabelledSet
+from gbnet_ros.datasets.truth import Answer, Objects, PointLabels, Truth
 from gbnet_ros.errors import InputError
 from gbnet_ros.evaluation import messages, recorded
 from gbnet_ros.evaluation.alignment import Times, pair_frames, unpaired
-from gbnet_ros.evaluation.catalogue import open_labelled_set
-from gbnet_ros.evaluation.labelled_sets import LabelledFrame, LabelledSet
 from gbnet_ros.evaluation.recorded import RecordedAnswers, RecordedTruth, times_of
 from gbnet_ros.evaluation.scoreboard import Gaps
-from gbnet_ros.evaluation.truth import Answer, Objects, PointLabels, Truth
 from gbnet_ros.io import bags
 from gbnet_ros.io.bags import BagReader
 from gbnet_ros.io.recordings import Bag, Recording, open_recordings, sensor_topics
@@ -23,6 +22,7 @@ from gbnet_ros.io.types import CLOUD, DETECTIONS
 from gbnet_ros.pipeline import Pipeline
 from gbnet_ros.replay import replay
 from gbnet_ros.result import Result
+from gbnet_ros.utils.arrays import Floats, Ints
 
 
 def answer_of(result: Result, source: str) -> Answer:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
-from gbnet_ros.arrays import Floats, Ints
+from gbnet_ros.utils.arrays import Floats, Ints
 
 #: The report's name for each of motmetrics' figures.
 _METRICS = {

@@ -1,1 +1,14 @@
-"""From points to levelled ground, clusters, samples and boxes."""
+"""Boxes, transforms, sampling and voxels: mathematics that knows no configuration."""
+
+__all__ = [
+    "box_fitting",
+    "boxes",
+    "clusters",
+    "level",
+    "overlap",
+    "polar",
+    "sampling",
+    "surfaces",
+    "thinning",
+    "transforms",
+]

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gbnet_ros.arrays import Floats, Ints, Mask, kernel
+from gbnet_ros.utils.arrays import Floats, Ints, Mask, kernel
 
 _CORNERS = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]]) / 2
 
@@ -31,19 +31,20 @@ def scaled(boxes: Floats, factor: float) -> Floats:
     return boxes * (*[factor] * 6, 1)
 
 
-def grown(seen: Floats, size: tuple[float, float, float]) -> Floats:
+def grown(visible: Floats, size: tuple[float, float, float]) -> Floats:
     """Grow boxes, whose x axes point away from the sensor, backwards and downwards to `size`."""
     length, width, height = size
-    least = np.where(seen[:, 3:4] > seen[:, 4:5], size, (width, length, height))
-    more = (least - seen[:, 3:6]).clip(0)
-    shift = np.column_stack([turn(more[:, :2] * (0.5, 0), seen[:, 6]), -more[:, 2] / 2])
-    return np.column_stack([seen[:, :3] + shift, seen[:, 3:6] + more, seen[:, 6]])
+    least = np.where(visible[:, 3:4] > visible[:, 4:5], size, (width, length, height))
+    more = (least - visible[:, 3:6]).clip(0)
+    shift = np.column_stack([turn(more[:, :2] * (0.5, 0), visible[:, 6]), -more[:, 2] / 2])
+    return np.column_stack([visible[:, :3] + shift, visible[:, 3:6] + more, visible[:, 6]])
 
 
-def stand_on_plane(boxes: Floats, within_m: float) -> None:
+def stand_on_plane(boxes: Floats, within_m: float) -> Floats:
     """Extend to z = 0 the boxes that nearly reach it, whose feet were taken for the plane."""
-    bottoms = boxes[:, 2] - boxes[:, 5] / 2
-    boxes[:, [2, 5]] += np.where(bottoms < within_m, bottoms, 0)[:, None] * (-0.5, 1)
+    bottoms, result = boxes[:, 2] - boxes[:, 5] / 2, boxes.copy()
+    result[:, [2, 5]] += np.where(bottoms < within_m, bottoms, 0)[:, None] * (-0.5, 1)
+    return result
 
 
 def longest_first(boxes: Floats) -> Floats:
@@ -60,7 +61,7 @@ def wrap(angles: Floats, period: float) -> Floats:
 
 
 def footprints(boxes: Floats) -> Floats:
-    """Return the four corners seen from above, [B, 4, 2]."""
+    """Return the four corners visible from above, [B, 4, 2]."""
     return turn(boxes[:, None, 3:5] * _CORNERS, boxes[:, None, 6]) + boxes[:, None, :2]
 
 
@@ -72,10 +73,12 @@ def corners(boxes: Floats) -> Floats:
 
 def contains(boxes: Floats, points: Floats, margin_m: float = 0.0) -> Mask:
     """Return [B, N]: which of the points [N, 3] lie in which box."""
-    offsets = points - boxes[:, None, :3]
-    half = boxes[:, None, 3:6] / 2 + margin_m
-    flat = np.abs(turn(offsets[..., :2], -boxes[:, None, 6]))
-    return np.asarray((flat <= half[..., :2]).all(-1) & (np.abs(offsets[..., 2]) <= half[..., 2]))
+    points = np.require(points, np.result_type(points, np.float32), ["C", "A", "W"])
+    boxes, everything = np.array(boxes, np.float64, order="C"), np.array([0, len(points)])
+    inside = np.empty((len(boxes), len(points)), bool)
+    for b in range(len(boxes)):
+        inside[b] = distance_outside(boxes[b : b + 1], points, everything) <= margin_m
+    return inside
 
 
 def extend_boxes(boxes: Floats, beyond: Floats) -> Floats:
@@ -86,16 +89,23 @@ def extend_boxes(boxes: Floats, beyond: Floats) -> Floats:
 
 
 @kernel
-def distance_outside(boxes: Floats, points: Floats, starts: Ints) -> Floats:
-    """Return [N]: how far past its farthest face of box b each of `points[starts[b]:starts[b + 1]]`
-    lies. It is negative inside.
+def box_distance(point: Floats, box: Floats, cos: float, sin: float) -> float:
+    """Return how far past the box's farthest face a point lies; negative inside.
+
+    `cos` and `sin` are those of the box's yaw.
     """
-    distances = np.empty(len(points), np.float32)
+    x, y, z = _in_box_frame(point, box, cos, sin)
+    return max(abs(x) - box[3] / 2, abs(y) - box[4] / 2, abs(z) - box[5] / 2)
+
+
+@kernel
+def distance_outside(boxes: Floats, points: Floats, starts: Ints) -> Floats:
+    """Return [N]: the `box_distance` of each of `points[starts[b]:starts[b + 1]]` to box b."""
+    distances = np.empty(len(points))
     for b in range(len(boxes)):
         box, cos, sin = boxes[b], np.cos(boxes[b, 6]), np.sin(boxes[b, 6])
         for i in range(np.uint32(starts[b]), np.uint32(starts[b + 1])):
-            x, y, z = _in_box_frame(points[i], box, cos, sin)
-            distances[i] = max(abs(x) - box[3] / 2, abs(y) - box[4] / 2, abs(z) - box[5] / 2)
+            distances[i] = box_distance(points[i], box, cos, sin)
     return distances
 
 

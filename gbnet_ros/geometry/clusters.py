@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gbnet_ros.arrays import Floats, Ints, kernel
+from gbnet_ros.utils.arrays import Floats, Ints, kernel
 
 _ONE = np.uint64(1)
-_TOP_LAYER = 60
-_WIDENING_M = 25.0
-_LAYER_M = 0.12
+_TOP_LAYER = 60  # with the two that it reaches up, a 64-bit word is full
+_WIDENING_M = 25.0  # the range at which a voxel's footprint has doubled
+_LAYER_M = 0.12  # a voxel's height at the sensor
 _LAYER_PER_M = 0.008  # three layers bridge the 2 degrees between a 16-beam sensor's rings
 
 
@@ -23,7 +23,7 @@ class Clusters:
     heights: Floats  # [M], above the ground
     rows: Ints  # [M], where each point stands among those that were clustered
     starts: Ints  # [C + 1]
-    parents: Ints  # [C]: the cluster that a piece repeats a part of; for any other, itself
+    parents: Ints  # [C]: the cluster that a split proposal repeats a part of; for any other, itself
 
     def __len__(self) -> int:
         return len(self.starts) - 1

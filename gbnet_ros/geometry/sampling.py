@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gbnet_ros.arrays import Floats, Ints, kernel
 from gbnet_ros.geometry.thinning import thin
+from gbnet_ros.utils.arrays import Floats, Ints, kernel
 
-_CANDIDATES_PER_PICK = 4
+_CANDIDATES_PER_PICK = 4  # A group is thinned first, so that its size does not set the time.
 
 
 @kernel

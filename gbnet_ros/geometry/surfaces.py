@@ -5,16 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
-from gbnet_ros.arrays import Floats, Ints, Mask, kernel
 from gbnet_ros.geometry.clusters import root
+from gbnet_ros.utils.arrays import Floats, Ints, Mask, kernel
 
-_WIDENING_M = 2.0
+_WIDENING_M = 2.0  # the range at which a voxel's face has doubled
 _BITS = 21
 _HALF = 1 << (_BITS - 1)
 # Sums are in integers, so that they do not depend on the order of the points.
 _STEPS_PER_M = 2.0**20
-_MIN_NEIGHBOURS = 3
-_MIN_SOLID = 0.7
+_MIN_NEIGHBOURS = 3  # for a normal
+_MIN_SOLID = 0.7  # with a smaller share of normals, the voxels are too fine for the cloud
+_WIDENINGS = (1, 1.6, 2.5, 4)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def components(links: Ints, chosen: Mask, min_size: int) -> Ints:
 
 def dense_surfaces(points: Floats, cell_m: float) -> Surfaces:
     """Do as `find_surfaces`, with wider voxels if the cloud is too sparse to fill these."""
-    for widening in (1, 1.6, 2.5, 4):
+    for widening in _WIDENINGS:
         surfaces = find_surfaces(points, cell_m * widening)
         if surfaces.solid.sum() >= _MIN_SOLID * len(surfaces.points):
             break

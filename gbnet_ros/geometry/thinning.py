@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbnet_ros.arrays import Floats, Ints, kernel
+from gbnet_ros.utils.arrays import Floats, Ints, kernel
 
 
 @kernel

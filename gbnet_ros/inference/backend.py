@@ -4,12 +4,12 @@ import logging
 from collections.abc import Mapping
 from typing import Protocol
 
-from gbnet_ros.arrays import Floats
 from gbnet_ros.config import Config
 from gbnet_ros.errors import ModelError, UnavailableError
 from gbnet_ros.inference.bundle import Bundle
 from gbnet_ros.inference.onnx_runtime import OnnxRuntime
 from gbnet_ros.inference.tensorrt_runtime import TensorRT
+from gbnet_ros.utils.arrays import Floats
 
 _log = logging.getLogger(__name__)
 

@@ -9,12 +9,12 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from gbnet_ros.arrays import Floats
-from gbnet_ros.config import Section
 from gbnet_ros.errors import ModelError
-from gbnet_ros.geometry.overview import CHANNELS
-from gbnet_ros.geometry.views import CUES
-from gbnet_ros.resources import share
+from gbnet_ros.inference.cluster_features import CUES
+from gbnet_ros.inference.scene_input import CHANNELS
+from gbnet_ros.utils.arrays import Floats
+from gbnet_ros.utils.resources import share
+from gbnet_ros.utils.settings import Section
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

@@ -4,16 +4,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from gbnet_ros.arrays import Floats
 from gbnet_ros.errors import ModelError, UnavailableError
 from gbnet_ros.geometry.clusters import Clusters
-from gbnet_ros.geometry.overview import take_overview
-from gbnet_ros.geometry.views import view_clusters
 from gbnet_ros.inference import tensorrt_builder
 from gbnet_ros.inference.backend import Backend
 from gbnet_ros.inference.bundle import MIN_AGREEMENT, Bundle, Contract
+from gbnet_ros.inference.cluster_features import cluster_features
 from gbnet_ros.inference.onnx_runtime import OnnxRuntime
+from gbnet_ros.inference.scene_input import sample_scene
 from gbnet_ros.inference.tensorrt_runtime import TensorRT
+from gbnet_ros.utils.arrays import Floats
 
 
 def example_inputs(contract: Contract, batch: int) -> dict[str, Floats]:
@@ -30,7 +30,7 @@ def example_inputs(contract: Contract, batch: int) -> dict[str, Floats]:
     )
     flat = points.reshape(-1, 3).astype(np.float32)
     ids = np.repeat(np.arange(batch, dtype=np.int32), count)
-    views = view_clusters(Clusters.group(flat, flat[:, 2].copy(), ids, 1), count, 1.7)
+    views = cluster_features(Clusters.group(flat, flat[:, 2].copy(), ids, 1), count, 1.7)
     more = rng.random((batch, count, contract.channels - 3), np.float32)
     categories = np.eye(max(1, len(contract.categories)), dtype=np.float32)
     inputs = {
@@ -49,7 +49,7 @@ def _example_scene(contract: Contract, rng: np.random.Generator) -> Floats:
     normals = np.eye(3)[rng.integers(3, size=count)] * (-1, 1, 1)
     on_faces = np.where(normals != 0, normals, rng.uniform(-1, 1, (count, 3)))
     points = (centres[blocks] + on_faces * half[blocks]) * contract.voxel_m / 0.03
-    return take_overview(
+    return sample_scene(
         points.astype(np.float32), normals.astype(np.float32), contract.points, contract.voxel_m
     ).points
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from gbnet_ros.errors import ModelError, OutputError
-from gbnet_ros.io.output import write_whole
+from gbnet_ros.outputs.staging import write_whole
 
 _log = logging.getLogger(__name__)
 _Engine = TypeVar("_Engine")

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from gbnet_ros.arrays import Floats
 from gbnet_ros.errors import ModelError
 from gbnet_ros.inference.bundle import Contract
 from gbnet_ros.inference.tensors import check_tensors, points_per_sample
+from gbnet_ros.utils.arrays import Floats
 
 _POINTS_PER_SLICE = 1024  # Their features stay within a core's cache.
 _DEFAULT_THREADS = 4  # A frame has few slices, and a robot has other work for its cores.

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gbnet_ros.arrays import Floats
 from gbnet_ros.errors import ModelError
 from gbnet_ros.inference import cuda, tensorrt_builder
 from gbnet_ros.inference.bundle import Bundle
 from gbnet_ros.inference.engine_cache import cached_engine
 from gbnet_ros.inference.tensors import check_tensors, points_per_sample
+from gbnet_ros.utils.arrays import Floats
 
 _log = logging.getLogger(__name__)
 

@@ -1,1 +1,3 @@
-"""Clouds in, results out: messages, bags and files. Nothing here needs ROS."""
+"""Reading: PointCloud2, bags and cloud files."""
+
+__all__ = ["bags", "files", "pointcloud2", "recordings", "salvage", "types"]

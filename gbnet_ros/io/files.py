@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gbnet_ros.arrays import Floats
 from gbnet_ros.cloud import Cloud, check_size, compact
 from gbnet_ros.errors import InputError
 from gbnet_ros.io.headed_clouds import read_pcd, read_ply, xyz_of
 from gbnet_ros.io.text_clouds import holds_points, read_text
+from gbnet_ros.utils.arrays import Floats
 
 # A .bin file has no header, so its layout is checked on its first values.
 _SAMPLE_FLOATS = 20_480  # whole points of either four or five floats

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gbnet_ros.arrays import Floats
 from gbnet_ros.cloud import Cloud, check_size, compact
 from gbnet_ros.errors import InputError
+from gbnet_ros.geometry.transforms import stamp_ns
 from gbnet_ros.io.types import msg, time_of
-from gbnet_ros.transforms import stamp_ns
+from gbnet_ros.utils.arrays import Floats
 
 _DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
 _CODES = {np.dtype(kind): code for code, kind in _DATATYPES.items()}

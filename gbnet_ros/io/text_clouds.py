@@ -10,9 +10,9 @@ from typing import NamedTuple, TextIO
 
 import numpy as np
 
-from gbnet_ros.arrays import Floats
 from gbnet_ros.cloud import check_size
 from gbnet_ros.errors import InputError
+from gbnet_ros.utils.arrays import Floats
 
 _MAX_HEADER_LINES = 64  # the documented limit
 _MAX_LINE_CHARS, _BLOCK_CHARS = 2**16, 2**22  # These bound the text that is in memory.

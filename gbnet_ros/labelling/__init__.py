@@ -1,1 +1,3 @@
 """Objects cut from a recording, for people to sort into classes."""
+
+__all__ = ["example", "extraction"]

@@ -10,11 +10,11 @@ import numpy as np
 from PIL import Image, ImageDraw, PngImagePlugin
 from pydantic import Field
 
-from gbnet_ros.arrays import Floats
-from gbnet_ros.config import Section
 from gbnet_ros.errors import InputError
 from gbnet_ros.geometry.boxes import turn
-from gbnet_ros.geometry.views import SURROUNDING_CUES
+from gbnet_ros.inference.cluster_features import CONTEXT_CUES
+from gbnet_ros.utils.arrays import Floats
+from gbnet_ros.utils.settings import Section
 
 FORMAT_VERSION = 1
 MAX_POINTS = 2048
@@ -34,9 +34,7 @@ class Example(Section):
     model: str
     sensor_height_m: float
     count: int = Field(ge=1)  # of points, before thinning
-    surroundings: tuple[float, ...] = Field(
-        min_length=SURROUNDING_CUES, max_length=SURROUNDING_CUES
-    )
+    surroundings: tuple[float, ...] = Field(min_length=CONTEXT_CUES, max_length=CONTEXT_CUES)
     #: Base64 of little-endian float32 rows: levelled x, y, z, and the height above the ground.
     packed: str
 

@@ -8,17 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from gbnet_ros.arrays import Floats
 from gbnet_ros.config import Config
+from gbnet_ros.datasets.truth import UNLABELLED, Truth
 from gbnet_ros.evaluation.alignment import upright
 from gbnet_ros.evaluation.names import Names
-from gbnet_ros.evaluation.truth import UNLABELLED, Truth
 from gbnet_ros.geometry.boxes import contains
 from gbnet_ros.geometry.thinning import thin
-from gbnet_ros.geometry.views import SURROUNDING_CUES, view_clusters
-from gbnet_ros.io.output import JsonLines, write_whole, writing
+from gbnet_ros.inference.cluster_features import CONTEXT_CUES, cluster_features
 from gbnet_ros.labelling.example import MAX_POINTS, Example, pack
+from gbnet_ros.outputs.staging import JsonLines, write_whole, writing
+from gbnet_ros.preprocess.preprocessor import ENVIRONMENTS
 from gbnet_ros.result import UNKNOWN, Result
+from gbnet_ros.utils.arrays import Floats
 
 INDEX = "examples.jsonl"
 _MAX_LENGTH_M = 20.0  # longer than an articulated bus: a wall or a hedge, not worth sorting
@@ -54,8 +55,8 @@ class Extractor:
         self.counts: Counter[str] = Counter()
 
     def add(self, result: Result, source: str, truth: Truth | None) -> None:
-        clusters, scale = result.clusters, self._config.scale
-        views = view_clusters(clusters, 16, result.level.height_m, scale)
+        clusters, scale = result.clusters, ENVIRONMENTS[self._config.scene].scale
+        views = cluster_features(clusters, 16, result.level.height_m, scale)
         # The network sees clusters, so an object of several is shown by its largest.
         order = np.argsort(clusters.counts)
         largest = dict(zip(result.cluster_ids[order].tolist(), order.tolist(), strict=True))
@@ -86,7 +87,7 @@ class Extractor:
                         model=self._config.model,
                         sensor_height_m=result.level.height_m,
                         count=len(points),
-                        surroundings=views.cues[c, -SURROUNDING_CUES:].tolist(),
+                        surroundings=views.cues[c, -CONTEXT_CUES:].tolist(),
                         packed=pack(np.column_stack([points[kept], clusters.heights[span][kept]])),
                     )
                 )

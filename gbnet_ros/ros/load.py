@@ -30,11 +30,11 @@ from gbnet_ros.cloud import Cloud
 from gbnet_ros.config import Config
 from gbnet_ros.errors import GbnetError
 from gbnet_ros.io import pointcloud2
-from gbnet_ros.io.messages import OUTPUTS
 from gbnet_ros.io.types import CLOUD, serialise
-from gbnet_ros.memory import PeakMemory
+from gbnet_ros.outputs.messages import OUTPUTS
 from gbnet_ros.ros.node import REPORT_PERIOD_S
 from gbnet_ros.ros.process import SIGNAL_POLL_S, message_class, ros_process
+from gbnet_ros.utils.memory import PeakMemory
 
 _STAMP = struct.Struct("<iI")
 #: The topics whose arrival is timed: the first that the node publishes, and the last.

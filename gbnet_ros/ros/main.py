@@ -5,7 +5,7 @@ import signal
 import sys
 
 from gbnet_ros.errors import GbnetError
-from gbnet_ros.memory import keep_freed_memory
+from gbnet_ros.utils.memory import keep_freed_memory
 
 
 def main() -> None:

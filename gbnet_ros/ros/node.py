@@ -15,8 +15,8 @@ from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackRet
 
 from gbnet_ros.config import Config
 from gbnet_ros.errors import GbnetError
-from gbnet_ros.io import messages
 from gbnet_ros.io.types import LABEL_INFO, TF
+from gbnet_ros.outputs import messages
 from gbnet_ros.pipeline import Pipeline
 from gbnet_ros.ros.parameters import Parameters
 from gbnet_ros.ros.process import SIGNAL_POLL_S, latched, message_class, ros_process

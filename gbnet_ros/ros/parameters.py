@@ -14,17 +14,9 @@ from rcl_interfaces.msg import (
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
-from gbnet_ros.config import (
-    NODE_KEYS,
-    Config,
-    bounds,
-    fields,
-    flatten,
-    load_config,
-    read_settings,
-    validate,
-)
+from gbnet_ros.config import NODE_KEYS, Config, load_config
 from gbnet_ros.errors import ConfigError
+from gbnet_ros.utils.settings import bounds, fields, flatten, read_settings, validate
 
 
 class Parameters:

@@ -15,7 +15,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 
 from gbnet_ros.errors import ConfigError
-from gbnet_ros.resources import share
+from gbnet_ros.utils.resources import share
 
 TF_DEPTH = 100  # as in tf2_ros
 SIGNAL_POLL_S = 0.2  # The longest that Ctrl-C waits.

@@ -12,8 +12,9 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
 from gbnet_ros.errors import GbnetError, InputError
-from gbnet_ros.io import messages, pointcloud2
+from gbnet_ros.io import pointcloud2
 from gbnet_ros.io.types import CLOUD, TF, deserialise, msg, time_of
+from gbnet_ros.outputs import messages
 from gbnet_ros.pipeline import Pipeline
 from gbnet_ros.ros.health import Health
 from gbnet_ros.ros.intake import Intake

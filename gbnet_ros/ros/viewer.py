@@ -13,10 +13,10 @@ from scipy.spatial.transform import Rotation
 
 from gbnet_ros.errors import ConfigError
 from gbnet_ros.evaluation.messages import read_objects
-from gbnet_ros.geometry.levelling import Level
+from gbnet_ros.geometry.level import Level
 from gbnet_ros.io.types import DETECTIONS, TF, msg, serialise, time_of
-from gbnet_ros.resources import share
 from gbnet_ros.ros.process import SIGNAL_POLL_S, latched, message_class, ros_process
+from gbnet_ros.utils.resources import share
 
 _UPRIGHT_COSINE = 0.9  # A mount within 26° of level looks upright enough.
 _STREET_VIEW_M = 38.0  # The camera's distance in the shipped layout.

@@ -7,7 +7,7 @@ import pytest
 from helpers import ROOT
 
 from gbnet_ros.config import load_config
-from gbnet_ros.evaluation import semantickitti
+from gbnet_ros.datasets import semantickitti
 from gbnet_ros.evaluation.scoreboard import Scoreboard
 from gbnet_ros.evaluation.subject import Subject, answer_of
 from gbnet_ros.io.files import read_cloud

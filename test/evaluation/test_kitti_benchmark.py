@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from helpers import rotation
 
+from gbnet_ros.datasets.catalogue import open_labelled_set
+from gbnet_ros.datasets.truth import Answer, Coverage, Objects
 from gbnet_ros.evaluation.alignment import moved
-from gbnet_ros.evaluation.catalogue import open_labelled_set
 from gbnet_ros.evaluation.report import Requirement, failures
 from gbnet_ros.evaluation.scoreboard import Scoreboard
-from gbnet_ros.evaluation.truth import Answer, Coverage, Objects
 
 CALIBRATION = """P2: 700 0 621 0 0 700 187 0 0 0 1 0
 R0_rect: 1 0 0 0 1 0 0 0 1

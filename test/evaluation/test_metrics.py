@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from helpers import rotation
 
+from gbnet_ros.datasets.truth import Answer, Objects, PointLabels, Truth
 from gbnet_ros.errors import InputError
 from gbnet_ros.evaluation.alignment import Times, moved, pair_frames
 from gbnet_ros.evaluation.detection import Comparison, average_precision, calibration_error
 from gbnet_ros.evaluation.scoreboard import Scoreboard
 from gbnet_ros.evaluation.tracking import TrackScore
-from gbnet_ros.evaluation.truth import Answer, Objects, PointLabels, Truth
 
 
 def boxes(xs):

@@ -10,10 +10,10 @@ from helpers import write_bag
 
 from gbnet_ros.cli.scoring import convert, evaluate
 from gbnet_ros.cloud import Cloud
+from gbnet_ros.datasets.truth import Objects, PointLabels, Truth
 from gbnet_ros.errors import GbnetError, InputError, OutputError
 from gbnet_ros.evaluation import pictures
 from gbnet_ros.evaluation.messages import truth_messages
-from gbnet_ros.evaluation.truth import Objects, PointLabels, Truth
 from gbnet_ros.io import pointcloud2
 from gbnet_ros.io.types import deserialise
 

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 from gbnet_ros.cli.scoring import evaluate
-from gbnet_ros.config import flatten
 from gbnet_ros.evaluation.report import headlines, read_report
 from gbnet_ros.evaluation.subject import Subject
+from gbnet_ros.utils.settings import flatten
 
 
 @pytest.fixture

@@ -18,8 +18,8 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from rclpy.serialization import deserialize_message
 
-from gbnet_ros.io import messages
 from gbnet_ros.io.types import LABEL_INFO, serialise
+from gbnet_ros.outputs import messages
 from gbnet_ros.ros.process import message_class
 
 PATIENCE_S = 120

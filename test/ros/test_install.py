@@ -11,10 +11,10 @@ import pytest
 import yaml
 from helpers import BIN, ROOT, cuboid, packed_cloud
 
-from gbnet_ros.io.messages import OUTPUTS
+from gbnet_ros.geometry.transforms import Transforms
 from gbnet_ros.io.types import TF
+from gbnet_ros.outputs.messages import OUTPUTS
 from gbnet_ros.ros.process import latched, message_class
-from gbnet_ros.transforms import Transforms
 
 
 @pytest.fixture(scope="module", params=[[], ["--symlink-install"]], ids=["copied", "symlinked"])

@@ -21,11 +21,12 @@ from ros.rig import Rig
 from visualization_msgs.msg import Marker
 
 from gbnet_ros.cloud import Cloud
-from gbnet_ros.config import Config, fields
-from gbnet_ros.io.messages import OUTPUTS
+from gbnet_ros.config import Config
 from gbnet_ros.io.types import TF, msg
-from gbnet_ros.palette import colour
+from gbnet_ros.outputs.messages import OUTPUTS
+from gbnet_ros.outputs.palette import colour
 from gbnet_ros.ros.process import latched
+from gbnet_ros.utils.settings import fields
 
 LAYOUT = np.dtype(
     [("xyz", "<f4", 3), ("rgb", "<u4"), ("label", "<u4"), ("instance", "<u4"), ("part", "<u4")]

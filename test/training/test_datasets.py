@@ -6,9 +6,9 @@ from torch.nn.functional import cross_entropy
 
 from gbnet_ros.config import Config
 from gbnet_ros.errors import ConfigError, InputError
-from gbnet_ros.geometry.survey import Survey
-from gbnet_ros.geometry.views import BOX_CODES
 from gbnet_ros.inference.bundle import Bundle, Contract
+from gbnet_ros.inference.cluster_features import BOX_CODES
+from gbnet_ros.preprocess.preprocessor import preprocess
 from gbnet_training.datasets.base import Dataset
 from gbnet_training.datasets.catalogue import DATASETS, open_dataset
 from gbnet_training.datasets.cluster_samples import cluster_samples
@@ -106,8 +106,8 @@ def test_sydney_folds_are_upright_and_apart(unpacked):
 
 def test_street_samples_carry_names_and_whole_boxes(simulated):
     scan, contract = from_simulation(*simulated), Bundle.load("lidar").manifest
-    survey, boxes = Survey.of(scan.xyz, Config()), scan.boxes + np.eye(7)[2] * 1.73
-    samples = cluster_samples(survey, contract, scan.owners, scan.allowed, boxes)
+    frame, boxes = preprocess(scan.xyz, Config()), scan.boxes + np.eye(7)[2] * 1.73
+    samples = cluster_samples(frame, contract, scan.owners, scan.allowed, boxes)
     cars = samples["allowed"][:, CLASSES.index("car")]
     assert cars.sum() >= 5
     assert samples["codes"].shape == (len(cars), BOX_CODES)

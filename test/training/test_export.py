@@ -13,11 +13,11 @@ from gbnet_ros.cli import models
 from gbnet_ros.cloud import Cloud
 from gbnet_ros.config import load_config
 from gbnet_ros.errors import ModelError, OutputError
-from gbnet_ros.geometry.survey import Survey
-from gbnet_ros.geometry.views import view_clusters
 from gbnet_ros.inference.bundle import Bundle
+from gbnet_ros.inference.cluster_features import cluster_features
 from gbnet_ros.inference.tensorrt_builder import build_engine
 from gbnet_ros.pipeline import Pipeline
+from gbnet_ros.preprocess.preprocessor import preprocess
 from gbnet_training.agreement import HELD_BACK, measure_agreement
 from gbnet_training.checkpoint import Checkpoint
 from gbnet_training.datasets.catalogue import open_dataset
@@ -85,8 +85,8 @@ def test_true_half_precision_keeps_99_percent_of_the_labels_of_street_clusters(n
     checkpoint, config = Checkpoint.load(ROOT / "models" / name / WEIGHTS), load_config()
     batches = []
     for yaw in range(0, 360, 45):
-        views = view_clusters(
-            Survey.of(scan @ rotation(yaw=yaw).T, config).clusters(),
+        views = cluster_features(
+            preprocess(scan @ rotation(yaw=yaw).T, config).clusters(),
             checkpoint.record.contract.points,
             1.7,
         )

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from gbnet_ros.config import load_config
-from gbnet_ros.evaluation.sunrgbd import CLASSES
+from gbnet_ros.datasets.sunrgbd import CLASSES
 from gbnet_ros.geometry.boxes import contains
 from gbnet_ros.inference.bundle import Bundle
 from gbnet_ros.inference.tensorrt_builder import build_engine

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gbnet_ros.arrays import Floats, Ints, Mask
 from gbnet_ros.geometry.boxes import scaled
-from gbnet_ros.geometry.survey import Survey
-from gbnet_ros.geometry.views import BOX_CODES, encode_boxes, view_clusters
 from gbnet_ros.inference.bundle import Contract
+from gbnet_ros.inference.cluster_features import BOX_CODES, cluster_features, encode_boxes
+from gbnet_ros.preprocess.frame import PreprocessedFrame
 from gbnet_ros.result import UNKNOWN
+from gbnet_ros.utils.arrays import Floats, Ints, Mask
 
 from ..samples import Samples, take
 
@@ -20,20 +20,20 @@ _TIE_RATIO, _MIN_CLASS_SHARE = 0.8, 0.2
 
 
 def cluster_samples(
-    survey: Survey,
+    frame: PreprocessedFrame,
     contract: Contract,
     things: Ints,
     classes: Mask,
     boxes: Floats,
-    left_out: Mask | bool = False,
+    excluded: Mask | bool = False,
 ) -> Samples:
     """Input point i belongs to `things[i]`, and things have `classes` and levelled `boxes`."""
-    scene, is_boxed = survey.scene, np.isin(contract.classes, contract.boxed)
-    clusters = survey.clusters(left_out)
-    views = view_clusters(clusters, contract.points, scene.level.height_m, contract.scale)
+    is_boxed = np.isin(contract.classes, contract.boxed)
+    clusters = frame.clusters(excluded)
+    features = cluster_features(clusters, contract.points, frame.level.height_m, contract.scale)
     owners = len(classes)
     pairs = np.repeat(np.arange(len(clusters)), clusters.counts) * owners
-    pairs += scene.gather(things)[clusters.rows]
+    pairs += frame.gather(things)[clusters.rows]
     tally = np.bincount(pairs, minlength=len(clusters) * owners).reshape(-1, owners).astype(float)
 
     known = tally @ classes.any(1)
@@ -47,6 +47,8 @@ def cluster_samples(
     amodal = boxes[owner]
     codes = np.full((len(clusters), BOX_CODES), np.nan, np.float32)
     boxed = allowed[:, is_boxed].any(1) & np.isfinite(amodal[:, 0])
-    codes[boxed] = encode_boxes(*(scaled(b[boxed], contract.scale) for b in (amodal, views.boxes)))
-    samples = {"points": views.points, "cues": views.cues, "allowed": allowed, "codes": codes}
+    codes[boxed] = encode_boxes(
+        *(scaled(b[boxed], contract.scale) for b in (amodal, features.boxes))
+    )
+    samples = {"points": features.points, "cues": features.cues, "allowed": allowed, "codes": codes}
     return take(samples, known > _MIN_LABELLED_SHARE * clusters.counts)

@@ -13,10 +13,10 @@ from gbnet_ros.config import Config
 from gbnet_ros.errors import InputError
 from gbnet_ros.geometry.boxes import longest_first, turn, yaw_matrix
 from gbnet_ros.geometry.clusters import Clusters
-from gbnet_ros.geometry.survey import Survey
-from gbnet_ros.geometry.views import BOX_CODES, SURROUNDING_CUES, view_clusters
 from gbnet_ros.inference.bundle import Contract
+from gbnet_ros.inference.cluster_features import BOX_CODES, CONTEXT_CUES, cluster_features
 from gbnet_ros.labelling.example import Example
+from gbnet_ros.preprocess.preprocessor import ENVIRONMENTS, preprocess
 from gbnet_ros.result import UNKNOWN
 
 from .. import objectives
@@ -72,7 +72,7 @@ class Examples(Dataset):
                 "boxed": old.boxed if self._keeps else (),
                 "taught": (old.taught if self._keeps else {})
                 | {name: self._usual_size(name) for name in new},
-                "scale": old.scale if self._keeps else Config(scene=first.scene).scale,
+                "scale": old.scale if self._keeps else ENVIRONMENTS[first.scene].scale,
             }
         )
         self.credit = (
@@ -124,12 +124,12 @@ class Examples(Dataset):
 
     def _usual_size(self, name: str) -> tuple[float, ...]:
         """Return a new class's length, width and height."""
-        sizes, scale = [], Config(scene=self._examples[0].scene).scale
+        sizes, scale = [], ENVIRONMENTS[self._examples[0].scene].scale
         for rows in (
             e.points for e, own in zip(self._examples, self._names, strict=True) if own == name
         ):
             length, width, height = longest_first(
-                view_clusters(_cluster(rows), 48, 0.0, scale).boxes
+                cluster_features(_cluster(rows), 48, 0.0, scale).boxes
             )[0, 3:6]
             sizes.append(
                 (
@@ -174,10 +174,8 @@ class Examples(Dataset):
             *simulate("street", _REPLAYED_SCANS, rng),
             *simulate("hall", _REPLAYED_SCANS // 4, rng),
         ):
-            survey = Survey.of(scan.xyz, Config())
-            views = view_clusters(
-                survey.clusters(), self.contract.points, survey.scene.level.height_m
-            )
+            frame = preprocess(scan.xyz, Config())
+            views = cluster_features(frame.clusters(), self.contract.points, frame.level.height_m)
             parts.append({"points": views.points, "cues": views.cues})
         return self._with_targets(samples := join(parts), self._teacher_probs(samples))
 
@@ -244,8 +242,8 @@ def _view(example: Example, contract: Contract, rng: Generator | None) -> Sample
             )
     # Repeated points count again, which restores the cues of a cluster that was stored thinned.
     rows = np.resize(rows, (round(len(rows) * thinned), 4))
-    views = view_clusters(_cluster(rows), contract.points, height_m, contract.scale)
-    views.cues[0, -SURROUNDING_CUES:] = around
+    views = cluster_features(_cluster(rows), contract.points, height_m, contract.scale)
+    views.cues[0, -CONTEXT_CUES:] = around
     return {"points": views.points, "cues": views.cues}
 
 

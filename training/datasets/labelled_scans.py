@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gbnet_ros.arrays import Floats, Ints, Mask
-from gbnet_ros.evaluation import semantickitti
-from gbnet_ros.evaluation.kitti import KittiFrame
+from gbnet_ros.datasets import semantickitti
+from gbnet_ros.datasets.kitti import KittiFrame
 from gbnet_ros.geometry.boxes import contains
 from gbnet_ros.io.files import read_bin
+from gbnet_ros.utils.arrays import Floats, Ints, Mask
 
 from ..simulation.lidar import Scan, World
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
-from gbnet_ros.arrays import Floats
 from gbnet_ros.geometry.boxes import turn, yaw_matrix
 from gbnet_ros.geometry.clusters import Clusters
-from gbnet_ros.geometry.views import view_clusters
 from gbnet_ros.inference.bundle import Contract
+from gbnet_ros.inference.cluster_features import cluster_features
+from gbnet_ros.utils.arrays import Floats
 
 from .. import objectives
 from ..recipe import Recipe
@@ -53,7 +53,7 @@ def view_objects(objects: Sequence[Floats], points: int, sensor_height_m: float)
     rows = np.concatenate(objects).astype(np.float32)
     xyz = rows[:, :3].copy()
     ids = np.repeat(np.arange(len(objects), dtype=np.int32), [len(part) for part in objects])
-    views = view_clusters(Clusters.group(xyz, xyz[:, 2].copy(), ids, 1), points, sensor_height_m)
+    views = cluster_features(Clusters.group(xyz, xyz[:, 2].copy(), ids, 1), points, sensor_height_m)
     return {"points": np.dstack([views.points, rows[views.picks, 3:]]), "cues": views.cues}
 
 

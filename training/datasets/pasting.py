@@ -10,10 +10,10 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial import KDTree
 
-from gbnet_ros.arrays import Floats, Ints
 from gbnet_ros.config import Config
 from gbnet_ros.geometry.boxes import contains, turn, yaw_matrix
-from gbnet_ros.geometry.scene import find_ground, level_scene
+from gbnet_ros.preprocess.preprocessor import preprocess
+from gbnet_ros.utils.arrays import Floats, Ints
 
 from ..simulation import road_users, scenery
 from ..simulation.lidar import Lidar, World
@@ -51,8 +51,8 @@ class PasteTarget:
 
     def __init__(self, scan: LabelledScan) -> None:
         self._scan, config = scan, Config()
-        scene = level_scene(scan.xyz, config)
-        heights, points = find_ground(scene, config).heights, scan.xyz[scene.rows]
+        frame = preprocess(scan.xyz, config)
+        heights, points = frame.ground.heights, scan.xyz[frame.rows]
         low, high = _OBSTACLE_HEIGHTS_M
         self._standing = points[(heights > low) & (heights < high)][::3]
         ground = points[np.abs(heights) < _GROUND_BAND_M][::5]

@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gbnet_ros.arrays import Mask
 from gbnet_ros.config import load_config
+from gbnet_ros.datasets.sunrgbd import CLASSES as FURNITURE
+from gbnet_ros.datasets.sunrgbd import OPTICAL
 from gbnet_ros.errors import ConfigError
-from gbnet_ros.evaluation.sunrgbd import CLASSES as FURNITURE
-from gbnet_ros.evaluation.sunrgbd import OPTICAL
 from gbnet_ros.geometry.boxes import move_boxes
-from gbnet_ros.geometry.survey import Survey
 from gbnet_ros.inference.bundle import Contract
+from gbnet_ros.preprocess.frame import PreprocessedFrame
+from gbnet_ros.preprocess.preprocessor import ENVIRONMENTS, preprocess
 from gbnet_ros.result import UNKNOWN
-from gbnet_ros.semantics import SHELL
+from gbnet_ros.segmentation.semantics import SHELL
+from gbnet_ros.utils.arrays import Mask
 
 from .. import objectives
 from ..recipe import Recipe
@@ -72,7 +73,7 @@ class Rooms(Dataset):
                 boxed=names,
                 cues=True,
                 points=spec.points,
-                scale=_CONFIG.scale,
+                scale=ENVIRONMENTS[_CONFIG.scene].scale,
             )
 
     def training(self, seed: int, epoch: int) -> Samples:
@@ -94,17 +95,17 @@ class Rooms(Dataset):
         from ..simulation.meshes import Meshes
 
         for shot in photograph(Meshes(self._folder, split), seed, count):
-            survey = Survey.of(shot.xyz, _CONFIG, OPTICAL.up)
-            if survey.scene.level.up @ shot.rotation[2] > _MIN_UP_COSINE:
-                yield self._sample(shot, survey, shot.seen > MIN_SEEN)
+            frame = preprocess(shot.xyz, _CONFIG, OPTICAL.up)
+            if frame.level.up @ shot.rotation[2] > _MIN_UP_COSINE:
+                yield self._sample(shot, frame, shot.seen > MIN_SEEN)
 
-    def _sample(self, shot: "Shot", survey: Survey, visible: Mask) -> Samples:
-        labels, level = np.array([LABELS.index(name) for name in shot.names]), survey.scene.level
+    def _sample(self, shot: "Shot", frame: PreprocessedFrame, visible: Mask) -> Samples:
+        labels, level = np.array([LABELS.index(name) for name in shot.names]), frame.level
         sought = np.where((labels < len(FURNITURE)) & visible, labels, -1)
         boxes = move_boxes(shot.boxes, level.rotation @ shot.rotation.T, (0, 0, level.height_m))
         if not self.contract.cues:
             truth = np.column_stack([boxes, sought])
-            return scene_sample(survey, self.contract, shot.owners, labels, truth)
+            return scene_sample(frame, self.contract, shot.owners, labels, truth)
         allowed = np.eye(len(self.contract.classes), dtype=bool)[sought]
-        shell = np.isin(shot.names, SHELL)[survey.scene.gather(shot.owners)]
-        return cluster_samples(survey, self.contract, shot.owners, allowed, boxes, shell)
+        shell = np.isin(shot.names, SHELL)[frame.gather(shot.owners)]
+        return cluster_samples(frame, self.contract, shot.owners, allowed, boxes, shell)

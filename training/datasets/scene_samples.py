@@ -3,13 +3,14 @@
 import numpy as np
 from numpy.random import Generator
 
-from gbnet_ros.arrays import Floats, Ints
 from gbnet_ros.config import Config
 from gbnet_ros.errors import InputError
 from gbnet_ros.geometry.boxes import move_boxes, yaw_matrix
-from gbnet_ros.geometry.overview import CHANNELS
-from gbnet_ros.geometry.survey import Survey
 from gbnet_ros.inference.bundle import Contract, Task
+from gbnet_ros.inference.scene_input import CHANNELS
+from gbnet_ros.preprocess.frame import PreprocessedFrame
+from gbnet_ros.preprocess.preprocessor import ENVIRONMENTS
+from gbnet_ros.utils.arrays import Floats, Ints
 
 from ..samples import Samples
 
@@ -29,30 +30,31 @@ def scene_contract(task: Task, classes: tuple[str, ...], points: int, config: Co
         points=points,
         channels=CHANNELS,
         normalisation="levelled",
-        voxel_m=config.voxel_m,
+        voxel_m=ENVIRONMENTS[config.scene].voxel_m,
     )
 
 
 def scene_sample(
-    survey: Survey, contract: Contract, owners: Ints, labels: Ints, boxes: Floats
+    frame: PreprocessedFrame, contract: Contract, owners: Ints, labels: Ints, boxes: Floats
 ) -> Samples:
     """Return one sample. Input point i belongs to thing `owners[i]`, and things have `labels`.
 
     `boxes` is [things, 8], levelled, with a class last: -1 for a thing that is not to be found.
     """
-    view = survey.overview(contract.points, contract.voxel_m)
-    if view is None:
+    sampler = frame.scene_sampler
+    if sampler is None:
         raise InputError("a training cloud shows no surface: remove it")
-    things = survey.scene.gather(owners)[survey.picked(view)]
+    scene = sampler.sample(contract.points)
+    things = frame.gather(owners)[sampler.sampled_rows(scene)]
     kept = np.flatnonzero(boxes[:, 7] >= 0)[:_MAX_BOXES]
     numbers = np.full(len(boxes), -1, np.int8)
     numbers[kept] = np.arange(len(kept))
     padded = np.tile(np.array([0, 0, 0, 1, 1, 1, 0, -1], np.float32), (_MAX_BOXES, 1))
     padded[: len(kept)] = np.column_stack(
-        [move_boxes(boxes[kept], yaw_matrix(-view.yaw), 0), boxes[kept, 7]]
+        [move_boxes(boxes[kept], yaw_matrix(-scene.yaw), 0), boxes[kept, 7]]
     )
     sample = {
-        "points": view.points,
+        "points": scene.points,
         "labels": labels[things].astype(np.int8),
         "owners": numbers[things],
         "boxes": padded,

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
-from gbnet_ros.arrays import Floats, Mask
 from gbnet_ros.geometry.boxes import turn
 from gbnet_ros.geometry.sampling import farthest_points, nearest_picks, to_unit_sphere
 from gbnet_ros.inference.bundle import Contract
+from gbnet_ros.utils.arrays import Floats, Mask
 
 from ..recipe import Augmentation, Recipe
 from ..samples import Samples

@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
-from gbnet_ros.arrays import Floats, Mask
 from gbnet_ros.config import Config
+from gbnet_ros.datasets import kitti, semantickitti
 from gbnet_ros.errors import ConfigError
-from gbnet_ros.evaluation import kitti, semantickitti
 from gbnet_ros.geometry.boxes import move_boxes, scaled
-from gbnet_ros.geometry.survey import Survey
-from gbnet_ros.geometry.views import BOX_CODES
 from gbnet_ros.inference.bundle import Contract
+from gbnet_ros.inference.cluster_features import BOX_CODES
+from gbnet_ros.preprocess.preprocessor import preprocess
 from gbnet_ros.result import UNKNOWN
+from gbnet_ros.utils.arrays import Floats, Mask
 
 from .. import objectives
 from ..recipe import Recipe
@@ -171,14 +171,14 @@ class Street(Dataset):
         ]
 
     def _samples(self, scan: LabelledScan) -> Samples:
-        survey = Survey.of(scan.xyz, _CONFIG)
+        frame = preprocess(scan.xyz, _CONFIG)
         if self.contract.task == "classify":
-            level = survey.scene.level
+            level = frame.level
             boxes = move_boxes(scan.boxes, level.rotation, (0, 0, level.height_m))
-            return cluster_samples(survey, self.contract, scan.owners, scan.allowed, boxes)
+            return cluster_samples(frame, self.contract, scan.owners, scan.allowed, boxes)
         labels = np.where(scan.allowed.sum(1) == 1, scan.allowed.argmax(1), -1)
         return scene_sample(
-            survey, self.contract, scan.owners, labels, np.full((len(labels), 8), -1.0)
+            frame, self.contract, scan.owners, labels, np.full((len(labels), 8), -1.0)
         )
 
 

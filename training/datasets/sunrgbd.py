@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from gbnet_ros.config import load_config
-from gbnet_ros.evaluation import sunrgbd
+from gbnet_ros.datasets import sunrgbd
 from gbnet_ros.geometry.boxes import contains, move_boxes
-from gbnet_ros.geometry.survey import Survey
+from gbnet_ros.preprocess.preprocessor import preprocess
 
 from .. import objectives
 from ..recipe import Recipe
@@ -54,15 +54,15 @@ class SunRgbd(Dataset):
 
     def _sample(self, path: Path) -> Samples:
         xyz, truth = sunrgbd.read_cloud(path).xyz, sunrgbd.read_boxes(path)
-        survey, upright = (
-            Survey.of(xyz, self._config, sunrgbd.OPTICAL.up),
+        frame, upright = (
+            preprocess(xyz, self._config, sunrgbd.OPTICAL.up),
             sunrgbd.OPTICAL.levelled(xyz),
         )
-        level, owners = survey.scene.level, np.full(len(xyz), len(truth))
+        level, owners = frame.level, np.full(len(xyz), len(truth))
         for number in np.argsort(-truth[:, 3:6].prod(1)):  # A chair wins over its table.
             owners[contains(truth[number, None], upright)[0]] = number
         boxes = move_boxes(
             truth, level.rotation @ sunrgbd.OPTICAL.rotation.T, (0, 0, level.height_m)
         )
         things = np.vstack([np.column_stack([boxes, truth[:, 7]]), np.full(8, -1)])
-        return scene_sample(survey, self.contract, owners, things[:, 7], things)
+        return scene_sample(frame, self.contract, owners, things[:, 7], things)

@@ -4,7 +4,7 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from gbnet_ros.config import Section
+from gbnet_ros.utils.settings import Section
 
 from .edges import EdgeConv, EdgeLFC, gather, nearest
 from .layers import Dense, largest, narrowed

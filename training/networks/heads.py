@@ -4,8 +4,8 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from gbnet_ros.config import Section
-from gbnet_ros.geometry.views import BOX_CODES, CUES
+from gbnet_ros.inference.cluster_features import BOX_CODES, CUES
+from gbnet_ros.utils.settings import Section
 
 from .gbnet import GBNet
 from .layers import mlp

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gbnet_ros.arrays import Floats, Ints, kernel
+from gbnet_ros.utils.arrays import Floats, Ints, kernel
 
 from .edges import compiled_for, gather
 from .layers import largest

@@ -6,7 +6,7 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from gbnet_ros.config import Section
+from gbnet_ros.utils.settings import Section
 
 from .layers import Dense, largest, mlp, narrowed
 

@@ -4,7 +4,7 @@ import torch
 from pydantic import PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from gbnet_ros.config import Section
+from gbnet_ros.utils.settings import Section
 
 from .edges import gather
 from .gbnet import BackProjection, GBNetSize

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gbnet_ros.config import Section
+from gbnet_ros.utils.settings import Section
 
 from .edges import gather
 from .layers import mlp

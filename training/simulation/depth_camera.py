@@ -10,12 +10,12 @@ from numpy.random import Generator
 from scipy.ndimage import uniform_filter, zoom
 from scipy.spatial.transform import Rotation
 
-from gbnet_ros.arrays import Floats, Ints
-from gbnet_ros.evaluation.sunrgbd import CLASSES
-from gbnet_ros.evaluation.truth import UNLABELLED, Coverage, Objects, PointLabels, Truth
+from gbnet_ros.datasets.sunrgbd import CLASSES
+from gbnet_ros.datasets.truth import UNLABELLED, Coverage, Objects, PointLabels, Truth
 from gbnet_ros.geometry.boxes import move_boxes, turn
-from gbnet_ros.geometry.levelling import Level
-from gbnet_ros.semantics import SHELL
+from gbnet_ros.geometry.level import Level
+from gbnet_ros.segmentation.semantics import SHELL
+from gbnet_ros.utils.arrays import Floats, Ints
 
 from .meshes import Meshes
 from .room import Room

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.random import Generator
 
-from gbnet_ros.arrays import Floats
 from gbnet_ros.geometry.boxes import yaw_matrix
+from gbnet_ros.utils.arrays import Floats
 
 from . import road_users
 from .furniture import legs, ripples, sheet

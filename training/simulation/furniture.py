@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.ndimage import gaussian_filter
 
-from gbnet_ros.arrays import Floats
+from gbnet_ros.utils.arrays import Floats
 
 from .solids import Solid, Thing, ball, block, hull, mesh, rod
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from gbnet_ros.arrays import Floats, Ints, kernel
+from gbnet_ros.utils.arrays import Floats, Ints, kernel
 
 from .solids import Thing
 

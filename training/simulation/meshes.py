@@ -8,8 +8,8 @@ import numpy as np
 import open3d
 from numpy.random import Generator
 
-from gbnet_ros.arrays import Floats, Ints
 from gbnet_ros.errors import InputError
+from gbnet_ros.utils.arrays import Floats, Ints
 
 from .solids import Thing, mesh
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.random import Generator
 
-from gbnet_ros.arrays import Floats
 from gbnet_ros.geometry.overlap import iou_bev
+from gbnet_ros.utils.arrays import Floats
 
 from .solids import Material, Thing, block
 

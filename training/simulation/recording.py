@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from gbnet_ros.cloud import Cloud
+from gbnet_ros.datasets.truth import Coverage, Objects, Truth
 from gbnet_ros.evaluation.messages import truth_messages
-from gbnet_ros.evaluation.truth import Coverage, Objects, Truth
 from gbnet_ros.io import pointcloud2
-from gbnet_ros.io.bag_writer import BagWriter
 from gbnet_ros.io.types import CLOUD, TF, msg, serialise, time_of
+from gbnet_ros.outputs.bag_writer import BagWriter
 
 from .lidar import Lidar, Scan, World
 from .street import SPEED_M_S, drive

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import ConvexHull
 
-from gbnet_ros.arrays import Floats, Ints
+from gbnet_ros.utils.arrays import Floats, Ints
 
 
 class Material(NamedTuple):

@@ -1,0 +1,88 @@
+"""From the stages' arrays to a `Result` in the cloud's own frame."""
+
+import numpy as np
+
+from gbnet_ros.cloud import Cloud
+from gbnet_ros.config import Config
+from gbnet_ros.detection.candidates import ClassMap, Instances
+from gbnet_ros.geometry.level import Level, posed
+from gbnet_ros.preprocess.diagnosis import blindness, frame_warnings
+from gbnet_ros.preprocess.frame import PreprocessedFrame
+from gbnet_ros.preprocess.preprocessor import ENVIRONMENTS
+from gbnet_ros.preprocess.sensor_pose import SensorPose
+from gbnet_ros.result import Detection, Result
+from gbnet_ros.segmentation.parts import NO_PART, PartLabeller
+from gbnet_ros.segmentation.point_labels import label_points, make_legend
+from gbnet_ros.segmentation.semantics import SemanticLabels
+from gbnet_ros.tracking.tracker import Tracked
+from gbnet_ros.utils.arrays import Ints, Mask
+from gbnet_ros.utils.timing import StageTimer
+
+
+class ResultBuilder:
+    def __init__(
+        self, config: Config, class_map: ClassMap, semantic_names: tuple[str, ...]
+    ) -> None:
+        self._names = class_map.names
+        self._parts = PartLabeller(config, class_map.names) if config.part_model else None
+        part_names = self._parts.names if self._parts else (NO_PART,)
+        self.legend = make_legend(ENVIRONMENTS[config.scene], class_map, semantic_names, part_names)
+
+    def build(
+        self,
+        cloud: Cloud,
+        pose: SensorPose,
+        frame: PreprocessedFrame,
+        semantics: SemanticLabels,
+        instances: Instances,
+        tracked: Tracked,
+        timer: StageTimer,
+    ) -> Result:
+        count, classes = len(cloud.xyz), tracked.classes
+        shown = np.isin(self._names, frame.config.objects.classes or self._names)[classes]
+        own = label_points(frame, semantics, instances, classes, tracked.ids * shown, self.legend)
+        labels, ids = (frame.scatter(values, count) for values in own)
+        parts: Ints = np.zeros(count, np.uint32)
+        if self._parts:
+            parts = frame.scatter(self._parts.label(instances, classes, len(frame.points)), count)
+        objects = self._detections(tracked, shown, frame.level)
+        skipped = {
+            "points_missing_or_out_of_range": count - len(frame.rows),
+            "points_cropped_or_isolated": len(frame.rows) - int(np.count_nonzero(labels)),
+            "clusters_over_budget": instances.candidates.over_budget,
+            "objects_filtered_by_class": int((~shown).sum()),
+        }
+        timer.lap("label")
+        return Result(
+            cloud=cloud,
+            level=frame.level,
+            objects=objects,
+            legend=self.legend,
+            labels=labels,
+            instances=ids,
+            parts=parts,
+            skipped=skipped,
+            warnings=pose.warnings + frame_warnings(cloud, frame, pose.up_is_known),
+            error=blindness(cloud, frame),
+            timing_ms=timer.close(),
+            clusters=instances.clusters,
+            cluster_ids=tracked.ids[instances.owners],
+        )
+
+    def _detections(self, tracked: Tracked, shown: Mask, level: Level) -> list[Detection]:
+        if not shown.any():
+            return []
+        poses = posed(tracked.boxes[shown], level)
+        velocities = (tracked.velocities[shown] @ level.rotation[:2]).round(3).tolist()
+        return list(
+            map(
+                Detection,
+                tracked.ids[shown].tolist(),
+                (self._names[c] for c in tracked.classes[shown]),
+                tracked.scores[shown].round(4).tolist(),
+                map(tuple, poses[:, :3].round(4).tolist()),
+                map(tuple, poses[:, 3:6].round(4).tolist()),
+                map(tuple, poses[:, 6:].round(8).tolist()),
+                (tuple(v) if v[0] == v[0] else None for v in velocities),  # NaN: not yet known
+            )
+        )

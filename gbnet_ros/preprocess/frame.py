@@ -1,0 +1,86 @@
+"""A cloud made ready for detection: levelled, with its ground and its obstacles marked."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gbnet_ros.config import Config
+from gbnet_ros.geometry.clusters import Clusters, connect
+from gbnet_ros.geometry.level import Level
+from gbnet_ros.geometry.surfaces import Surfaces
+from gbnet_ros.inference.scene_input import SceneSampler
+from gbnet_ros.utils.arrays import Floats, Ints, Mask, kernel
+
+if TYPE_CHECKING:
+    from gbnet_ros.preprocess.environment import Environment
+
+
+@dataclass(frozen=True, kw_only=True)
+class LevelledCloud:
+    """The M usable points, with z up and the origin on the ground under the sensor.
+
+    A depth camera's cloud is dense, so each point here is then a voxel that stands for many.
+    """
+
+    points: Floats  # [M, 3], float32
+    rows: Ints  # where the usable returns stand in the input cloud
+    level: Level
+    surfaces: Surfaces | None = None  # the voxels, levelled too
+    floor_is_hidden: bool = False  # as for a LiDAR among furniture
+    is_planar: bool = False  # a 2D scan, all of whose returns are obstacles
+
+    def scatter(self, values: Ints, count: int) -> Ints:
+        """Carry values [M] back to the input's `count` points. Unusable ones get 0."""
+        result = np.zeros(count, np.uint32)
+        _scatter(result, self.rows, values, self.surfaces.owners if self.surfaces else None)
+        return result
+
+    def gather(self, values: Ints) -> Ints:
+        """Give each of the M points the value of an input point that it stands for."""
+        result = np.empty(len(self.points), values.dtype)
+        result[self.surfaces.owners if self.surfaces else slice(None)] = values[self.rows]
+        return result
+
+
+@dataclass(frozen=True)
+class Ground:
+    heights: Floats  # [M], of each point above the ground surface
+    mask: Mask  # [M]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreprocessedFrame(LevelledCloud):
+    """What every detector and labeller starts from, at run time and in training."""
+
+    ground: Ground
+    obstacles: Mask  # [M]: not ground, not the robot's body, and inside the crop box
+    config: Config
+    environment: "Environment"
+
+    def clusters(self, excluded: Mask | bool = False) -> Clusters:
+        """Cluster the obstacle points that are not `excluded`."""
+        chosen = self.obstacles if excluded is False else self.obstacles & ~np.asarray(excluded)
+        if self.is_planar:
+            rows, cell_m = np.flatnonzero(chosen), self.config.clusters.cell_m
+            return self.group(connect(self.points, self.ground.heights, rows, cell_m))
+        return self.environment.cluster(self, chosen)
+
+    def group(self, ids: Ints) -> Clusters:
+        """Group the points by `ids` [M], without those of id -1 and groups that are too small."""
+        # One scan line gives a leg or a far wall only a return or two.
+        min_points = 1 if self.is_planar else self.config.clusters.min_points
+        return Clusters.group(self.points, self.ground.heights, ids, min_points)
+
+    @cached_property
+    def scene_sampler(self) -> SceneSampler | None:
+        """The source of a whole-scene network's input; None if there is no surface to show it."""
+        sampler = None if self.is_planar else self.environment.scene_sampler(self)
+        return sampler if sampler and len(sampler.points) else None
+
+
+@kernel
+def _scatter(target: Ints, rows: Ints, values: Ints, owners: Ints | None) -> None:
+    for i in range(len(rows)):
+        target[np.uint32(rows[i])] = values[np.uint32(i if owners is None else owners[i])]

@@ -1,0 +1,115 @@
+"""From a cloud to a preprocessed frame: range filter, levelling, ground, crop and self-filter."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gbnet_ros.cloud import Cloud
+from gbnet_ros.config import Config
+from gbnet_ros.geometry.level import BASE_FRAME_M, Z_UP, Level
+from gbnet_ros.geometry.thinning import thin
+from gbnet_ros.preprocess.body import BodyFilter
+from gbnet_ros.preprocess.crop import crop, in_range
+from gbnet_ros.preprocess.environment import Environment, LevelEstimate, UpPrior
+from gbnet_ros.preprocess.frame import Ground, LevelledCloud, PreprocessedFrame
+from gbnet_ros.preprocess.planar import scan_plane_normal
+from gbnet_ros.preprocess.room import Room
+from gbnet_ros.preprocess.sensor_pose import SensorPose
+from gbnet_ros.preprocess.street import Street
+from gbnet_ros.preprocess.tabletop import Tabletop
+from gbnet_ros.utils.arrays import Floats, Ints, kernel
+from gbnet_ros.utils.timing import StageTimer
+
+#: The values of the setting `scene`.
+ENVIRONMENTS: dict[str, Environment] = {"street": Street(), "room": Room(), "tabletop": Tabletop()}
+_SAMPLE = 1024  # enough to find a plane that holds a fiftieth of the cloud
+_SAME_SEQUENCE_NS = 5 * 10**9  # after a longer pause, the sensor may have been moved
+
+
+def preprocess(xyz: Floats, config: Config, up: Floats = Z_UP) -> PreprocessedFrame:
+    """Preprocess a lone cloud [N, 3], with no transforms and no past."""
+    return Preprocessor().run(Cloud(xyz), SensorPose(up), config, StageTimer())
+
+
+class Preprocessor:
+    """Serves one sequence. It remembers the sensor's level, and the robot's body."""
+
+    def __init__(self) -> None:
+        self._frame_id, self._stamp_ns = "", 0
+        self._level: Level | None = None
+        self._body = BodyFilter()
+
+    def run(
+        self, cloud: Cloud, pose: SensorPose, config: Config, timer: StageTimer
+    ) -> PreprocessedFrame:
+        environment = ENVIRONMENTS[config.scene]
+        self._forget_other_sensors(cloud)
+        xyz = cloud.xyz - pose.origin if pose.origin.any() else cloud.xyz
+        levelled = level_cloud(xyz, config, UpPrior(pose.up, pose.up_is_known, self._level))
+        if levelled.level.found:
+            self._level = levelled.level
+        levelled = replace(levelled, level=replace(levelled.level, origin=pose.origin))
+        timer.lap("level")
+
+        points = levelled.points
+        ground = (
+            Ground(points[:, 2].copy(), np.zeros(len(points), bool))
+            if levelled.is_planar
+            else environment.find_ground(levelled, config)
+        )
+        obstacles = crop(points, ~ground.mask, config.crop)
+        if config.crop.find_body and environment.surrounds_sensor:
+            obstacles[self._body.find(points, obstacles, levelled.level)] = False
+        timer.lap("ground")
+        return PreprocessedFrame(
+            **vars(levelled),
+            ground=ground,
+            obstacles=obstacles,
+            config=config,
+            environment=environment,
+        )
+
+    def observe_tracks(self, frame: PreprocessedFrame, ids: Ints, boxes: Floats) -> None:
+        """Learn from the frame's tracked, levelled boxes [K, 7] how far the world has gone by."""
+        if frame.config.tracking.enabled:
+            self._body.follow(frame.points, frame.obstacles, frame.level, ids, boxes)
+
+    def _forget_other_sensors(self, cloud: Cloud) -> None:
+        if cloud.frame_id != self._frame_id:
+            self._level, self._body = None, BodyFilter()
+        if abs(cloud.stamp_ns - self._stamp_ns) > _SAME_SEQUENCE_NS:
+            self._level = None
+        self._frame_id, self._stamp_ns = cloud.frame_id, cloud.stamp_ns
+
+
+def level_cloud(xyz: Floats, config: Config, prior: UpPrior | None = None) -> LevelledCloud:
+    """Drop the missing and out-of-range returns of [N, 3], and level the rest."""
+    prior = prior or UpPrior(Z_UP)
+    points, rows = in_range(xyz, config.crop)
+    sample = points[thin(points, _SAMPLE)].astype(np.float64)
+    normal = scan_plane_normal(sample, prior.up)
+    estimate = (
+        ENVIRONMENTS[config.scene].estimate_level(points, sample, prior)
+        if normal is None
+        else LevelEstimate(Level(normal, -float(np.mean(sample @ normal)), found=False))
+    )
+    level, surfaces = estimate.level, estimate.surfaces
+    points, rotation = surfaces.points if surfaces else points, level.rotation.astype(np.float32)
+    _move(points, rotation, np.float32(level.height_m))
+    if surfaces:
+        _move(surfaces.normals, rotation, np.float32(0))
+        if level.height_m < BASE_FRAME_M:  # They face the origin, which is not the sensor.
+            away = np.einsum("vk,vk->v", surfaces.normals, points - level.eye) > 0
+            surfaces.normals[away] *= -1
+    return LevelledCloud(points=points, rows=rows, is_planar=normal is not None, **vars(estimate))
+
+
+@kernel
+def _move(points: Floats, rotation: Floats, lift: np.float32) -> None:
+    (a, b, c), (d, e, f), (g, h, k) = rotation[0], rotation[1], rotation[2]
+    flat = points.reshape(-1)
+    for i in range(len(points)):
+        x, y, z = flat[3 * i], flat[3 * i + 1], flat[3 * i + 2]
+        flat[3 * i] = a * x + b * y + c * z
+        flat[3 * i + 1] = d * x + e * y + f * z
+        flat[3 * i + 2] = g * x + h * y + k * z + lift
