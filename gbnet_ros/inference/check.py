@@ -13,6 +13,7 @@ from gbnet_ros.inference.cluster_features import cluster_features
 from gbnet_ros.inference.onnx_runtime import OnnxRuntime
 from gbnet_ros.inference.scene_input import sample_scene
 from gbnet_ros.inference.tensorrt_runtime import TensorRT
+from gbnet_ros.inference.tensors import points_per_sample
 from gbnet_ros.utils.arrays import Floats
 
 
@@ -56,9 +57,9 @@ def _example_scene(contract: Contract, rng: np.random.Generator) -> Floats:
 
 def agreement(backend: Backend, bundle: Bundle) -> float:
     """Return the share of equal labels, over batches that use every bucket."""
-    sizes = tensorrt_builder.buckets(bundle.manifest.points)
+    sizes = tensorrt_builder.buckets(points_per_sample(bundle.manifest.inputs.values()))
     inputs = example_inputs(bundle.manifest, 4 * sizes[-1] + 1)
-    expected = OnnxRuntime(bundle.graph()).run(inputs)[0].argmax(-1)
+    expected = OnnxRuntime(bundle.graph(), contract=bundle.manifest).run(inputs)[0].argmax(-1)
     ends = np.cumsum([0, *sizes, len(expected)])
     batches = [backend.run({name: v[a:b] for name, v in inputs.items()}) for a, b in pairwise(ends)]
     if not all(np.isfinite(output).all() for outputs in batches for output in outputs):
@@ -80,7 +81,8 @@ def check_engine(bundle: Bundle, precision: str) -> str:
         )
         for name in precisions:
             tensorrt_builder.build_engine(
-                bundle.graph(name), tensorrt_builder.buckets(bundle.manifest.points)[-1]
+                bundle.graph(name),
+                tensorrt_builder.buckets(points_per_sample(bundle.manifest.inputs.values()))[-1],
             )
         reason = str(error).split(":")[0]
         return f"builds in {' and '.join(precisions)}; not cached or checked, as {reason}"
