@@ -14,8 +14,8 @@ from gbnet_ros.config import load_config
 from gbnet_ros.datasets import semantickitti
 from gbnet_ros.datasets.catalogue import open_labelled_set
 from gbnet_ros.datasets.truth import Truth
+from gbnet_ros.evaluation.inputs import answer_of
 from gbnet_ros.evaluation.scoreboard import Scoreboard
-from gbnet_ros.evaluation.subject import answer_of
 from gbnet_ros.io.files import read_cloud
 from gbnet_ros.pipeline import Pipeline
 from gbnet_ros.utils.arrays import Floats

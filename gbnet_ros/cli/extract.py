@@ -27,7 +27,7 @@ def extract(
 ) -> None:
     """Cut a recording's objects into thumbnails, to sort into classes and train on."""
     from gbnet_ros.config import load_config
-    from gbnet_ros.evaluation.subject import Subject
+    from gbnet_ros.evaluation.inputs import EvaluationInput
     from gbnet_ros.labelling.extraction import Extractor
     from gbnet_ros.outputs.staging import StagedOutput, is_leftover
     from gbnet_ros.utils.settings import parse_assignments
@@ -35,7 +35,7 @@ def extract(
     output = StagedOutput(out, {}, keep_incomplete=True)
     if out.exists() and not all(map(is_leftover, out.iterdir())):  # It may hold hours of sorting.
         raise OutputError(f"{out} is not empty: choose another --out, and merge the folders after")
-    subject = Subject(source, topic=topic, truth=truth, rate_hz=rate)
+    subject = EvaluationInput(source, topic=topic, truth=truth, rate_hz=rate)
     # What is taught is a classifier, which sees clusters.
     overrides = parse_assignments(settings or []) | {"detector": "clusters"}
     chosen = load_config(preset or subject.preset, config, overrides)

@@ -80,8 +80,8 @@ def evaluate(
     """Score the pipeline, or any node's recorded detections, against ground truth."""
     from gbnet_ros.config import load_config
     from gbnet_ros.evaluation import report as reports
+    from gbnet_ros.evaluation.inputs import EvaluationInput, answer_of
     from gbnet_ros.evaluation.scoreboard import Scoreboard
-    from gbnet_ros.evaluation.subject import Subject, answer_of
     from gbnet_ros.outputs.result_folder import LINES
     from gbnet_ros.outputs.staging import JsonLines, StagedOutput, holds
     from gbnet_ros.utils.settings import parse_assignments
@@ -89,7 +89,7 @@ def evaluate(
     renames, min_ious = _pairs(rename, "--rename"), _overlaps(iou)
     requirements = [reports.Requirement.parse(text) for text in require or []]
     other = reports.read_report(compare) if compare else None
-    subject = Subject(source, topic=topic, truth=truth, split=split, rate_hz=rate)
+    subject = EvaluationInput(source, topic=topic, truth=truth, split=split, rate_hz=rate)
     recording = subject.recording_of(detections, detections_topic)
     if recording and (settings or config or preset):
         raise ConfigError(

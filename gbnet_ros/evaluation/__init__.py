@@ -4,9 +4,9 @@ __all__ = [
     "alignment",
     "conversion",
     "detection",
+    "inputs",
     "messages",
     "names",
     "report",
     "scoreboard",
-    "subject",
 ]

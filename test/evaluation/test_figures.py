@@ -8,15 +8,15 @@ from helpers import ROOT
 
 from gbnet_ros.config import load_config
 from gbnet_ros.datasets import semantickitti
+from gbnet_ros.evaluation.inputs import EvaluationInput, answer_of
 from gbnet_ros.evaluation.scoreboard import Scoreboard
-from gbnet_ros.evaluation.subject import Subject, answer_of
 from gbnet_ros.io.files import read_cloud
 from gbnet_ros.pipeline import Pipeline
 from gbnet_ros.result import GROUND
 
 
 def report_on(root, split=None):
-    subject = Subject(root, split=split)
+    subject = EvaluationInput(root, split=split)
     pipeline = Pipeline(load_config(subject.preset))
     board = Scoreboard(pipeline.legend.labels)
     for name, result, truth in subject.results(pipeline):

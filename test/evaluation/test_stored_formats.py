@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from gbnet_ros.cli.scoring import evaluate
+from gbnet_ros.evaluation.inputs import EvaluationInput
 from gbnet_ros.evaluation.report import headlines, read_report
-from gbnet_ros.evaluation.subject import Subject
 from gbnet_ros.utils.settings import flatten
 
 
@@ -25,7 +25,7 @@ def stored(tmp_path):
 
 
 def test_a_truth_bag_opens_whole(stored, pipeline):
-    subject = Subject(stored / "truth_bag")
+    subject = EvaluationInput(stored / "truth_bag")
     (_, result, truth), _ = subject.results(pipeline)
     assert (subject.preset, subject.notes, len(result.cloud.xyz)) == ("lidar", [], 335)
     assert truth.objects.names == ("car", "cyclist")

@@ -5,7 +5,8 @@ from helpers import rotation, transform
 from gbnet_ros.cloud import Cloud
 from gbnet_ros.config import Config
 from gbnet_ros.geometry.transforms import Transforms
-from gbnet_ros.preprocess.sensor_pose import place
+from gbnet_ros.preprocess.sensor_pose import locate_sensor
+from gbnet_ros.preprocess.street import Street
 
 S = 10**9
 OPTICAL = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]], float)
@@ -58,12 +59,15 @@ def test_up_comes_from_the_robots_frames_the_drivers_or_the_name():
     tree, cloud = Transforms(), Cloud(np.zeros((0, 3)), "cam_optical_frame")
 
     def up():
-        placement = place(cloud, tree, Config(), 0)
-        return placement.up.round(6).tolist(), placement.up_is_known
+        pose = locate_sensor(cloud, tree, Config(), Street(), 0)
+        return pose.up.round(6).tolist(), pose.up_is_known
 
     assert up() == ([0, -1, 0], False)
     tree.add(transform("cam_link", cloud.frame_id, matrix=OPTICAL), static=True)
     assert up() == ([0, -1, 0], False)
     tree.add(transform("robot/base_link", "cam_link", matrix=rotation(roll=180)), static=True)
     assert up() == ([0, 1, 0], True)
-    assert "frames.fixed" in place(cloud, tree, Config(frames={"fixed": "odom"}), 0).warnings[0]
+    assert (
+        "frames.fixed"
+        in locate_sensor(cloud, tree, Config(frames={"fixed": "odom"}), Street(), 0).warnings[0]
+    )

@@ -39,7 +39,7 @@ def answer_of(result: Result, source: str) -> Answer:
     )
 
 
-class Subject:
+class EvaluationInput:
     def __init__(
         self,
         path: Path,
