@@ -52,6 +52,15 @@ class GroundConfig(Section):
     max_step_m: float = Field(0.12, ge=0, le=1, description="Highest step in the ground: a kerb.")
 
 
+class NoiseConfig(Section):
+    precipitation: bool = Field(
+        True, description="Label a LiDAR's returns from falling snow, rain and dust as `noise`."
+    )
+    misses: bool = Field(
+        True, description="Label as `noise` the rays that hit nothing, but were given a range."
+    )
+
+
 class ClusterConfig(Section):
     cell_m: float = Field(
         0.18,
@@ -59,7 +68,12 @@ class ClusterConfig(Section):
         le=2,
         description="Gap that separates objects near the sensor; it widens with range.",
     )
-    min_points: int = Field(5, ge=1, le=10_000, description="Smaller clusters are noise.")
+    min_points: int = Field(
+        5,
+        ge=1,
+        le=10_000,
+        description="A smaller cluster gets no box; its returns are still obstacles.",
+    )
 
 
 class ObjectConfig(Section):
@@ -140,6 +154,7 @@ class Config(Section):
     threads: int = Field(0, ge=0, le=256, description="CPU threads for the network; 0 is up to 4.")
     crop: CropConfig = CropConfig()
     ground: GroundConfig = GroundConfig()
+    noise: NoiseConfig = NoiseConfig()
     clusters: ClusterConfig = ClusterConfig()
     objects: ObjectConfig = ObjectConfig()
     tracking: TrackingConfig = TrackingConfig()

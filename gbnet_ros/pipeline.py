@@ -10,6 +10,7 @@ from gbnet_ros.detection.registry import open_detector
 from gbnet_ros.errors import ConfigError
 from gbnet_ros.geometry.transforms import Transforms
 from gbnet_ros.outputs.results import ResultBuilder
+from gbnet_ros.preprocess import precipitation
 from gbnet_ros.preprocess.preprocessor import ENVIRONMENTS, Preprocessor, preprocess
 from gbnet_ros.preprocess.sensor_pose import locate_sensor
 from gbnet_ros.result import Result
@@ -85,5 +86,6 @@ class Pipeline:
         for stamp in (1, 2):
             self.process(Cloud(xyz, stamp_ns=stamp))
         preprocess(xyz, Config(scene="room"))  # A LiDAR falls back on this indoors.
+        precipitation.warm_up()
         self.config = config
         self.reset()

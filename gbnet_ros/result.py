@@ -13,6 +13,7 @@ from gbnet_ros.utils.arrays import Floats, Ints, Mask
 #: The first point labels, before the model's classes. `unlabeled` is a point that was left out.
 UNLABELED, GROUND = 0, 1
 UNKNOWN = "unknown"
+NOISE = "noise"  # weather, returns from under the road, and rays that hit nothing
 BACKGROUND = "background"  # what is not on the table
 Vector = tuple[float, float, float]
 
@@ -46,6 +47,7 @@ class Result:
     labels: Ints  # [N], into legend.labels
     instances: Ints  # [N], an object's id, or 0
     parts: Ints  # [N], into legend.parts
+    obstacles: Mask  # [N]: not missing, ground, noise, the robot's body or cropped
     skipped: dict[str, int]  # points and objects that were left out or not named, by reason
     warnings: tuple[str, ...]
     timing_ms: dict[str, float]

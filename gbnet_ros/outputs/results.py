@@ -1,5 +1,7 @@
 """From the stages' arrays to a `Result` in the cloud's own frame."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gbnet_ros.cloud import Cloud
@@ -10,7 +12,7 @@ from gbnet_ros.preprocess.diagnosis import blindness, frame_warnings
 from gbnet_ros.preprocess.frame import PreprocessedFrame
 from gbnet_ros.preprocess.preprocessor import ENVIRONMENTS
 from gbnet_ros.preprocess.sensor_pose import SensorPose
-from gbnet_ros.result import Detection, Result
+from gbnet_ros.result import NOISE, UNKNOWN, UNLABELED, Detection, Result
 from gbnet_ros.segmentation.parts import NO_PART, PartLabeller
 from gbnet_ros.segmentation.point_labels import label_points, make_legend
 from gbnet_ros.segmentation.semantics import SemanticLabels
@@ -26,7 +28,8 @@ class ResultBuilder:
         self._names = class_map.names
         self._parts = PartLabeller(config, class_map.names) if config.part_model else None
         part_names = self._parts.names if self._parts else (NO_PART,)
-        self.legend = make_legend(ENVIRONMENTS[config.scene], class_map, semantic_names, part_names)
+        legend = make_legend(ENVIRONMENTS[config.scene], class_map, semantic_names, part_names)
+        self.legend = replace(legend, labels=(*legend.labels, NOISE))
 
     def build(
         self,
@@ -40,15 +43,24 @@ class ResultBuilder:
     ) -> Result:
         count, classes = len(cloud.xyz), tracked.classes
         shown = np.isin(self._names, frame.config.objects.classes or self._names)[classes]
-        own = label_points(frame, semantics, instances, classes, tracked.ids * shown, self.legend)
-        labels, ids = (frame.scatter(values, count) for values in own)
+        labels, ids = label_points(
+            frame, semantics, instances, classes, tracked.ids * shown, self.legend
+        )
+        noise, unknown = (self.legend.labels.index(name) for name in (NOISE, UNKNOWN))
+        labels[frame.noise] = noise
+        labels, ids = frame.scatter(labels, count), frame.scatter(ids, count)
+        unlabeled = len(frame.rows) - int(np.count_nonzero(labels))
+        obstacles = frame.scatter(frame.obstacles, count)
+        np.putmask(labels, obstacles & (labels == UNLABELED), unknown)  # too few for a box
+        labels[frame.misses] = noise
         parts: Ints = np.zeros(count, np.uint32)
         if self._parts:
             parts = frame.scatter(self._parts.label(instances, classes, len(frame.points)), count)
         objects = self._detections(tracked, shown, frame.level)
         skipped = {
             "points_missing_or_out_of_range": count - len(frame.rows),
-            "points_cropped_or_isolated": len(frame.rows) - int(np.count_nonzero(labels)),
+            "points_cropped_or_isolated": unlabeled,
+            "points_noise": len(frame.noise),
             "clusters_over_budget": instances.candidates.over_budget,
             "objects_filtered_by_class": int((~shown).sum()),
         }
@@ -61,6 +73,7 @@ class ResultBuilder:
             labels=labels,
             instances=ids,
             parts=parts,
+            obstacles=obstacles,
             skipped=skipped,
             warnings=pose.warnings + frame_warnings(cloud, frame, pose.up_is_known),
             error=blindness(cloud, frame),

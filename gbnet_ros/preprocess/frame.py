@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gbnet_ros.config import Config
 from gbnet_ros.geometry.clusters import Clusters, connect
@@ -16,6 +17,8 @@ from gbnet_ros.utils.arrays import Floats, Ints, Mask, kernel
 if TYPE_CHECKING:
     from gbnet_ros.preprocess.environment import Environment
 
+_Value = TypeVar("_Value", bound=np.generic)
+
 
 @dataclass(frozen=True, kw_only=True)
 class LevelledCloud:
@@ -26,14 +29,15 @@ class LevelledCloud:
 
     points: Floats  # [M, 3], float32
     rows: Ints  # where the usable returns stand in the input cloud
+    misses: Ints  # and where the rays that hit nothing, but were given a range, do
     level: Level
     surfaces: Surfaces | None = None  # the voxels, levelled too
     floor_is_hidden: bool = False  # as for a LiDAR among furniture
     is_planar: bool = False  # a 2D scan, all of whose returns are obstacles
 
-    def scatter(self, values: Ints, count: int) -> Ints:
+    def scatter(self, values: NDArray[_Value], count: int) -> NDArray[_Value]:
         """Carry values [M] back to the input's `count` points. Unusable ones get 0."""
-        result = np.zeros(count, np.uint32)
+        result = np.zeros(count, values.dtype)
         _scatter(result, self.rows, values, self.surfaces.owners if self.surfaces else None)
         return result
 
@@ -48,6 +52,7 @@ class LevelledCloud:
 class Ground:
     heights: Floats  # [M], of each point above the ground surface
     mask: Mask  # [M]
+    below: Mask | None = None  # [M], late returns from under the surface, as off a wet road
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +60,8 @@ class PreprocessedFrame(LevelledCloud):
     """What every detector and labeller starts from, at run time and in training."""
 
     ground: Ground
-    obstacles: Mask  # [M]: not ground, not the robot's body, and inside the crop box
+    noise: Ints  # the points that are airborne particles, or come from under the ground
+    obstacles: Mask  # [M]: not ground, noise or the robot's body, and inside the crop box
     config: Config
     environment: "Environment"
 
@@ -81,6 +87,6 @@ class PreprocessedFrame(LevelledCloud):
 
 
 @kernel
-def _scatter(target: Ints, rows: Ints, values: Ints, owners: Ints | None) -> None:
+def _scatter(target: NDArray[Any], rows: Ints, values: NDArray[Any], owners: Ints | None) -> None:
     for i in range(len(rows)):
         target[np.uint32(rows[i])] = values[np.uint32(i if owners is None else owners[i])]

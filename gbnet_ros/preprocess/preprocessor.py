@@ -1,4 +1,4 @@
-"""From a cloud to a preprocessed frame: range filter, levelling, ground, crop and self-filter."""
+"""Preprocessing: range filter, levelling, ground, noise, crop and self-filter."""
 
 from dataclasses import replace
 
@@ -12,12 +12,14 @@ from gbnet_ros.preprocess.body import BodyFilter
 from gbnet_ros.preprocess.crop import crop, in_range
 from gbnet_ros.preprocess.environment import Environment, LevelEstimate, UpPrior
 from gbnet_ros.preprocess.frame import Ground, LevelledCloud, PreprocessedFrame
+from gbnet_ros.preprocess.misses import find_misses
 from gbnet_ros.preprocess.planar import scan_plane_normal
+from gbnet_ros.preprocess.precipitation import find_precipitation
 from gbnet_ros.preprocess.room import Room
 from gbnet_ros.preprocess.sensor_pose import SensorPose
 from gbnet_ros.preprocess.street import Street
 from gbnet_ros.preprocess.tabletop import Tabletop
-from gbnet_ros.utils.arrays import Floats, Ints, kernel
+from gbnet_ros.utils.arrays import Floats, Ints, Mask, kernel
 from gbnet_ros.utils.timing import StageTimer
 
 #: The values of the setting `scene`.
@@ -58,12 +60,15 @@ class Preprocessor:
             else environment.find_ground(levelled, config)
         )
         obstacles = crop(points, ~ground.mask, config.crop)
+        noise = _find_noise(levelled, ground, obstacles, config)
+        obstacles[noise] = False
         if config.crop.find_body and environment.surrounds_sensor:
             obstacles[self._body.find(points, obstacles, levelled.level)] = False
         timer.lap("ground")
         return PreprocessedFrame(
             **vars(levelled),
             ground=ground,
+            noise=noise,
             obstacles=obstacles,
             config=config,
             environment=environment,
@@ -86,6 +91,12 @@ def level_cloud(xyz: Floats, config: Config, prior: UpPrior | None = None) -> Le
     """Drop the missing and out-of-range returns of [N, 3], and level the rest."""
     prior = prior or UpPrior(Z_UP)
     points, rows = in_range(xyz, config.crop)
+    misses = rows[:0]
+    if config.noise.misses and ENVIRONMENTS[config.scene].surrounds_sensor:
+        missed = find_misses(points)
+        if len(missed):
+            misses = rows[missed]
+            points, rows = np.delete(points, missed, axis=0), np.delete(rows, missed)
     sample = points[thin(points, _SAMPLE)].astype(np.float64)
     normal = scan_plane_normal(sample, prior.up)
     estimate = (
@@ -101,7 +112,18 @@ def level_cloud(xyz: Floats, config: Config, prior: UpPrior | None = None) -> Le
         if level.height_m < BASE_FRAME_M:  # They face the origin, which is not the sensor.
             away = np.einsum("vk,vk->v", surfaces.normals, points - level.eye) > 0
             surfaces.normals[away] *= -1
-    return LevelledCloud(points=points, rows=rows, is_planar=normal is not None, **vars(estimate))
+    return LevelledCloud(
+        points=points, rows=rows, misses=misses, is_planar=normal is not None, **vars(estimate)
+    )
+
+
+def _find_noise(cloud: LevelledCloud, ground: Ground, obstacles: Mask, config: Config) -> Ints:
+    noise = np.flatnonzero(() if ground.below is None else ground.below)
+    # Voxels and a single scan line do not show whether a return is alone.
+    if config.noise.precipitation and not cloud.is_planar and cloud.surfaces is None:
+        flakes = find_precipitation(cloud.points, ground.heights, obstacles, cloud.level.eye)
+        noise = np.append(noise, flakes)
+    return noise
 
 
 @kernel
