@@ -25,7 +25,13 @@ class Detection(NamedTuple):
     center: Vector
     size: Vector  # length, width, height
     orientation: tuple[float, float, float, float]  # x, y, z, w
-    velocity: Vector | None  # m/s, once the object has been seen twice
+    #: m/s relative to the sensor, or to `frames.fixed`, once the object has been seen twice.
+    velocity: Vector | None
+    moving: bool | None = None  # over the ground; None until that is known
+    #: m/s over the ground, in the cloud's axes. Zero if it stands, and None while `moving` is.
+    ground_velocity: Vector | None = None
+    position_variance: float = 0.0  # m2, of the centre along any horizontal axis
+    velocity_variance: float | None = None  # (m/s)2, likewise; None while `velocity` is
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,9 @@ class Result:
     clusters: Clusters  # the objects' points, levelled
     cluster_ids: Ints  # the object that each cluster belongs to
     error: str = ""  # why the sensor is blind: if set, no objects does not mean a clear way
+    #: Road users that were lost from view a moment ago, at their predicted places.
+    hidden: tuple[Detection, ...] = ()
+    to_fixed: Floats | None = None  # 4 x 4, into `frames.fixed`, if that is set and TF reaches it
 
     def boxes(self, *, levelled: bool = False) -> Floats:
         """Return [K, 7] rows of centre, size and yaw, in the cloud's frame or the levelled one."""
@@ -89,4 +98,8 @@ class Result:
 def _object_json(found: Detection) -> dict[str, Any]:
     entry = {"id": found.id, "class": found.name, "score": found.score, "center": found.center}
     entry |= {"size": found.size, "orientation": found.orientation}
-    return entry | ({} if found.velocity is None else {"velocity": found.velocity})
+    if found.velocity is not None:
+        entry |= {"velocity": found.velocity, "moving": found.moving}
+    if found.ground_velocity is not None:
+        entry |= {"ground_velocity": found.ground_velocity}
+    return entry

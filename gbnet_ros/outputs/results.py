@@ -80,6 +80,7 @@ class ResultBuilder:
             timing_ms=timer.close(),
             clusters=instances.clusters,
             cluster_ids=tracked.ids[instances.owners],
+            to_fixed=pose.to_fixed if frame.config.frames.fixed and not pose.warnings else None,
         )
 
     def _detections(self, tracked: Tracked, shown: Mask, level: Level) -> list[Detection]:
