@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbnet_ros.cloud import Cloud
+from gbnet_ros.config import Config
 from gbnet_ros.geometry.clusters import Clusters
 from gbnet_ros.geometry.level import Level
 from gbnet_ros.utils.arrays import Floats, Ints, Mask
@@ -47,6 +48,7 @@ class Legend:
 @dataclass(frozen=True)
 class Result:
     cloud: Cloud
+    config: Config  # the settings that it was made with
     level: Level
     objects: list[Detection]  # nearest first
     legend: Legend

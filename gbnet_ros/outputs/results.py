@@ -67,6 +67,7 @@ class ResultBuilder:
         timer.lap("label")
         return Result(
             cloud=cloud,
+            config=frame.config,
             level=frame.level,
             objects=objects,
             legend=self.legend,

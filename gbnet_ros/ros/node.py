@@ -15,17 +15,17 @@ from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackRet
 
 from gbnet_ros.config import Config
 from gbnet_ros.errors import GbnetError
-from gbnet_ros.io.types import LABEL_INFO, TF
-from gbnet_ros.outputs import messages
+from gbnet_ros.io.types import TF
 from gbnet_ros.pipeline import Pipeline
 from gbnet_ros.ros.parameters import Parameters
-from gbnet_ros.ros.process import SIGNAL_POLL_S, latched, message_class, ros_process
+from gbnet_ros.ros.process import SIGNAL_POLL_S, message_class, ros_process
+from gbnet_ros.ros.publishers import Publishers
 from gbnet_ros.ros.session import Session
 
 REPORT_PERIOD_S = 1.0  # diagnostic_updater's default
 _LOG_REPEAT_S = 30.0  # A lasting problem is logged again this often.
 _GIST_CHARACTERS = 12  # Messages that begin alike differ only in their counts and names.
-_QUEUE = 5  # Half a second of a 10 Hz sensor, for a subscriber that stalls.
+_QUEUE = 5  # Seconds of reports, for a subscriber that stalls.
 #: Odometry comes at 20 Hz or faster, so a transform that is later than this is not coming.
 _TRANSFORM_WAIT_S = 0.05
 
@@ -61,7 +61,7 @@ class GbnetNode(LifecycleNode):  # type: ignore[misc]
         super().__init__("gbnet", **options)
         self._pipeline: Pipeline | None = None
         self._session: Session | None = None
-        self._outputs: dict[str, Any] = {}
+        self._outputs = Publishers(self)
         self._logged: dict[str, float] = {}
         self.failure = ""  # Why the last transition failed.
         self.settings = Parameters(self, self._apply)
@@ -74,17 +74,13 @@ class GbnetNode(LifecycleNode):  # type: ignore[misc]
     @_transition
     def on_configure(self) -> None:
         message_class(TF)
-        topics = {
-            name: (message_class(output.kind), _QUEUE) for name, output in messages.OUTPUTS.items()
-        }
-        topics |= dict.fromkeys(messages.LATCHED, (message_class(LABEL_INFO), latched()))
+        self._outputs.close()  # A configuration that was refused may have left some.
+        self._outputs.open()
         self._pipeline = Pipeline(self.settings.config, transform_wait_s=_TRANSFORM_WAIT_S)
         # A full collection of all that is loaded by now would stall a frame. Garbage that is
         # frozen stays for good, so it goes first.
         gc.collect()
         gc.freeze()
-        for name, (kind, qos) in topics.items():
-            self._outputs[name] = self.create_publisher(kind, f"~/{name}", qos)
         self.get_logger().info(self._pipeline.backend_report)
 
     @_transition
@@ -123,8 +119,7 @@ class GbnetNode(LifecycleNode):  # type: ignore[misc]
     def release(self) -> None:
         """Give up the subscriptions, the publishers and the models."""
         self._close_session()
-        while self._outputs:
-            self.destroy_publisher(self._outputs.popitem()[1])
+        self._outputs.close()
         self._pipeline = None
         gc.unfreeze()
 

@@ -5,7 +5,6 @@ import traceback
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.clock import Clock, ClockType
@@ -13,12 +12,12 @@ from rclpy.node import Node
 
 from gbnet_ros.errors import GbnetError, InputError
 from gbnet_ros.io import pointcloud2
-from gbnet_ros.io.types import CLOUD, TF, deserialise, msg, time_of
-from gbnet_ros.outputs import messages
+from gbnet_ros.io.types import CLOUD, TF, deserialise
 from gbnet_ros.pipeline import Pipeline
 from gbnet_ros.ros.health import Health
 from gbnet_ros.ros.intake import Intake
 from gbnet_ros.ros.process import TF_DEPTH, latched, message_class
+from gbnet_ros.ros.publishers import Publishers
 from gbnet_ros.ros.worker import NewestFirst
 
 _WATCH_PERIOD_S = 0.1  # A new publisher is matched within one scan of a 10 Hz sensor.
@@ -30,13 +29,12 @@ _REPLAY_START_S = 30.0
 class Session:
     """The executor's thread only stores what arrives; a worker does the rest."""
 
-    def __init__(self, node: Node, pipeline: Pipeline, publishers: dict[str, Any]) -> None:
+    def __init__(self, node: Node, pipeline: Pipeline, publishers: Publishers) -> None:
         self._node, self._pipeline, self._publishers = node, pipeline, publishers
         self._health = Health()
-        self._frame_id: str | None = None
         self._started = time.monotonic()
         pipeline.reset()
-        self._publish_legends(msg.Header(time_of(0), ""))
+        publishers.start(pipeline.legend, pipeline.config)
         with ExitStack() as undo:
             for topic, static, qos in (
                 ("/tf", False, TF_DEPTH),
@@ -97,12 +95,7 @@ class Session:
             cloud = pointcloud2.decode(deserialise(raw, CLOUD), started)
             result = self._pipeline.process(replace(cloud, arrival_ns=arrival_ns))
             started = time.perf_counter()
-            for name, output in messages.OUTPUTS.items():
-                if self._publishers[name].get_subscription_count():
-                    self._publishers[name].publish(output.serialise(result))
-            if result.cloud.frame_id != self._frame_id:
-                self._frame_id = result.cloud.frame_id
-                self._publish_legends(pointcloud2.header_of(result.cloud))
+            self._publishers.publish(result)
             self._health.processed(result, (time.perf_counter() - started) * 1e3)
         except GbnetError as error:
             self._health.refused(str(error))
@@ -114,10 +107,3 @@ class Session:
                 f"a fault in gbnet_ros ({type(error).__name__}): please report the log"
             )
             self._pipeline.reset()
-
-    def _publish_legends(self, header: Any) -> None:
-        pipeline = self._pipeline
-        for name, raw in messages.legends(
-            pipeline.legend, header, pipeline.config.objects.min_score
-        ).items():
-            self._publishers[name].publish(raw)
