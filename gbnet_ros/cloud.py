@@ -1,19 +1,44 @@
 """A point cloud, as every source hands it to the pipeline."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gbnet_ros.errors import InputError
-from gbnet_ros.utils.arrays import Floats
+from gbnet_ros.utils.arrays import Floats, Ints
 
 #: Larger clouds are refused before anything is allocated for them.
 MAX_POINTS = 10_000_000
 #: A cloud that falls into more clusters is noise, and is refused.
 MAX_OBJECTS = 10_000
 _FLOAT32_REACH_M = 2000.0
+
+
+@dataclass(frozen=True)
+class Sensors:
+    """Where a cloud's returns were measured from: by default, by one sensor at the origin.
+
+    Each sensor's returns are one run of the cloud's rows.
+    """
+
+    origins: Floats = field(default_factory=lambda: np.zeros((1, 3)))  # [S, 3], cloud's frame
+    starts: Ints = field(default_factory=lambda: np.zeros(1, np.int64))  # [S], first rows
+
+    @property
+    def is_at_origin(self) -> bool:
+        return not self.origins.any()
+
+    def of(self, rows: Ints) -> Ints:
+        """Return the number of the sensor that measured each of the cloud's `rows`."""
+        return np.searchsorted(self.starts, rows, side="right") - 1
+
+    def runs(self) -> Iterator[tuple[Floats, slice]]:
+        """Yield each sensor's origin [3] with the rows of its returns."""
+        ends = [*self.starts[1:], None]
+        return zip(self.origins, map(slice, self.starts, ends), strict=True)
 
 
 @dataclass(frozen=True)
@@ -26,6 +51,9 @@ class Cloud:
     rows: int = 1  # above 1 for an organised cloud
     decode_ms: float = 0.0  # what it took to get here from raw bytes
     arrival_ns: int = 0  # when it arrived or was recorded; times a sensor whose stamps stand still
+    sensors: Sensors = field(default_factory=Sensors)
+    warnings: tuple[str, ...] = ()  # from its assembly, such as that a sensor is missing
+    error: str = ""  # why some sensor's returns are not in it, though that sensor sends them
 
 
 def check_size(source: object, count: int) -> None:

@@ -76,8 +76,10 @@ class ResultBuilder:
             parts=parts,
             obstacles=obstacles,
             skipped=skipped,
-            warnings=pose.warnings + frame_warnings(cloud, frame, pose.up_is_known),
-            error=blindness(cloud, frame),
+            warnings=cloud.warnings
+            + pose.warnings
+            + frame_warnings(cloud, frame, pose.up_is_known),
+            error=cloud.error or blindness(cloud, frame),
             timing_ms=timer.close(),
             clusters=instances.clusters,
             cluster_ids=tracked.ids[instances.owners],

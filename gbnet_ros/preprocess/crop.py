@@ -2,14 +2,25 @@
 
 import numpy as np
 
+from gbnet_ros.cloud import Sensors
 from gbnet_ros.config import CropConfig
 from gbnet_ros.utils.arrays import Floats, Ints, Mask, kernel
 
 
-def in_range(xyz: Floats, config: CropConfig) -> tuple[Floats, Ints]:
-    """Return a float32 copy of the returns within range of the origin, and their rows in `xyz`."""
+def in_range(
+    xyz: Floats, config: CropConfig, sensors: Sensors | None = None
+) -> tuple[Floats, Ints]:
+    """Return a float32 copy of the returns in range of their sensor, and their rows in `xyz`."""
     xyz = np.require(xyz, np.float32, ["C", "A", "W"])
-    return _in_range(xyz, config.min_range_m, config.max_range_m)
+    if sensors is None or sensors.is_at_origin:
+        return _in_range(xyz, config.min_range_m, config.max_range_m)
+    rows = np.concatenate(
+        [
+            in_range(xyz[run] - origin.astype(np.float32), config)[1] + np.int32(run.start)
+            for origin, run in sensors.runs()
+        ]
+    )
+    return xyz.take(rows, axis=0), rows
 
 
 def crop(points: Floats, chosen: Mask, config: CropConfig) -> Mask:

@@ -1,12 +1,13 @@
 """A cloud made ready for detection: levelled, with its ground and its obstacles marked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gbnet_ros.cloud import Sensors
 from gbnet_ros.config import Config
 from gbnet_ros.geometry.clusters import Clusters, connect
 from gbnet_ros.geometry.level import Level
@@ -34,6 +35,22 @@ class LevelledCloud:
     surfaces: Surfaces | None = None  # the voxels, levelled too
     floor_is_hidden: bool = False  # as for a LiDAR among furniture
     is_planar: bool = False  # a 2D scan, all of whose returns are obstacles
+    sensors: Sensors = field(default_factory=Sensors)  # of the input cloud, in its frame
+
+    @property
+    def eyes(self) -> Floats:
+        """Where each sensor is in the levelled frame, [S, 3]."""
+        if self.sensors.is_at_origin:
+            return np.tile(self.level.eye, (len(self.sensors.starts), 1))
+        offsets = self.sensors.origins @ self.level.rotation.T
+        return (offsets + np.array([0, 0, self.level.height_m])).astype(np.float32)
+
+    def sensor_ids(self) -> Ints:
+        """Return the row of `eyes` from which each of the M points was seen."""
+        ids = np.zeros(len(self.points), np.int32)
+        if len(self.sensors.starts) > 1:
+            ids[self.surfaces.owners if self.surfaces else slice(None)] = self.sensors.of(self.rows)
+        return ids
 
     def scatter(self, values: NDArray[_Value], count: int) -> NDArray[_Value]:
         """Carry values [M] back to the input's `count` points. Unusable ones get 0."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gbnet_ros.cloud import Cloud
+from gbnet_ros.cloud import Cloud, Sensors
 from gbnet_ros.config import Config
 from gbnet_ros.geometry.level import BASE_FRAME_M, Z_UP, Level
 from gbnet_ros.geometry.thinning import thin
@@ -47,7 +47,8 @@ class Preprocessor:
         environment = ENVIRONMENTS[config.scene]
         self._forget_other_sensors(cloud)
         xyz = cloud.xyz - pose.origin if pose.origin.any() else cloud.xyz
-        levelled = level_cloud(xyz, config, UpPrior(pose.up, pose.up_is_known, self._level))
+        prior = UpPrior(pose.up, pose.up_is_known, self._level)
+        levelled = level_cloud(xyz, config, prior, cloud.sensors)
         if levelled.level.found:
             self._level = levelled.level
         levelled = replace(levelled, level=replace(levelled.level, origin=pose.origin))
@@ -87,13 +88,15 @@ class Preprocessor:
         self._frame_id, self._stamp_ns = cloud.frame_id, cloud.stamp_ns
 
 
-def level_cloud(xyz: Floats, config: Config, prior: UpPrior | None = None) -> LevelledCloud:
+def level_cloud(
+    xyz: Floats, config: Config, prior: UpPrior | None = None, sensors: Sensors | None = None
+) -> LevelledCloud:
     """Drop the missing and out-of-range returns of [N, 3], and level the rest."""
-    prior = prior or UpPrior(Z_UP)
-    points, rows = in_range(xyz, config.crop)
+    prior, sensors = prior or UpPrior(Z_UP), sensors or Sensors()
+    points, rows = in_range(xyz, config.crop, sensors)
     misses = rows[:0]
     if config.noise.misses and ENVIRONMENTS[config.scene].surrounds_sensor:
-        missed = find_misses(points)
+        missed = find_misses(points) if sensors.is_at_origin else _misses(points, rows, sensors)
         if len(missed):
             misses = rows[missed]
             points, rows = np.delete(points, missed, axis=0), np.delete(rows, missed)
@@ -113,8 +116,22 @@ def level_cloud(xyz: Floats, config: Config, prior: UpPrior | None = None) -> Le
             away = np.einsum("vk,vk->v", surfaces.normals, points - level.eye) > 0
             surfaces.normals[away] *= -1
     return LevelledCloud(
-        points=points, rows=rows, misses=misses, is_planar=normal is not None, **vars(estimate)
+        points=points,
+        rows=rows,
+        misses=misses,
+        sensors=sensors,
+        is_planar=normal is not None,
+        **vars(estimate),
     )
+
+
+def _misses(points: Floats, rows: Ints, sensors: Sensors) -> Ints:
+    """Each sensor has a shell of misses of its own."""
+    starts = np.searchsorted(rows, sensors.starts)
+    runs = zip(
+        np.split(points, starts[1:]), sensors.origins.astype(np.float32), starts, strict=True
+    )
+    return np.concatenate([find_misses(run - origin) + start for run, origin, start in runs])
 
 
 def _find_noise(cloud: LevelledCloud, ground: Ground, obstacles: Mask, config: Config) -> Ints:
