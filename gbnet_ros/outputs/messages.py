@@ -33,7 +33,7 @@ def boxes(cloud: Cloud, objects: Sequence[tuple[Any, ...]]) -> bytes:
     message, header = cdr.Message(), cdr.header(cloud)
     message += header + cdr.count(len(objects))
     opening = header + cdr.count(1)
-    for number, name, score, center, size, orientation, _ in objects:
+    for number, name, score, center, size, orientation, *_ in objects:
         message += opening + cdr.string(name)
         pose = center + orientation
         message.doubles(
