@@ -1,0 +1,101 @@
+"""Returns just over the ground: the feet of tall things, and low things of their own.
+
+The networks were trained on clusters that begin at `NETWORK_FLOOR_M`, and kerbs and grass would
+join tall things below it. So tall things are clustered without their feet, and get them back later.
+"""
+
+import numpy as np
+
+from gbnet_ros.config import ClusterConfig
+from gbnet_ros.geometry.clusters import connect
+from gbnet_ros.utils.arrays import Floats, Ints, Mask, kernel
+
+NETWORK_FLOOR_M = 0.18
+#: No road user is this low, so such a cluster may grow downwards.
+_SHORT_M = 0.5
+#: A foot has a return of its object this near in plan: at the sensor, and for each metre of range.
+_REACH_M, _REACH_PER_M = 0.3, 0.006
+#: That return is at most one ring of a 16-beam sensor above `_SHORT_M`.
+_RING_PER_M = 0.035
+_CELL_M = 0.2
+_CELLS = 256  # The grid wraps, and the distance tells a neighbour from a return 51 m away.
+#: What is lower than this is a manhole cover or a leaf: at the sensor, and for each metre of range.
+_MIN_TOP_M, _MIN_TOP_PER_M = 0.07, 0.002
+#: What is low and longer than this is a verge or the foot of a bank, which touches many things.
+_MAX_LENGTH_M = 3.0
+
+
+def connect_standing(points: Floats, heights: Floats, rows: Ints, config: ClusterConfig) -> Ints:
+    """Give the points at `rows` a cluster id [N]. Feet, kerbs and all other points get -1."""
+    is_low = heights[rows] <= NETWORK_FLOOR_M
+    high, low = rows[~is_low], rows[is_low]
+    ids = connect(points, heights, high, config.cell_m)
+    is_tall = _in_tall_cluster(heights, high, ids, config.min_points)
+    anchors = find_anchors(points, heights, high[is_tall], points.take(low, axis=0))
+    short = high[~is_tall]
+    rest = np.append(short[heights[short] < _SHORT_M], low[anchors < 0])
+    groups = connect(points, heights, rest, config.cell_m)
+    _adopt(points, heights, rest, groups, ids, config.min_points)
+    return ids
+
+
+@kernel
+def _in_tall_cluster(heights: Floats, rows: Ints, ids: Ints, min_points: int) -> Mask:
+    counts, tops = np.zeros(len(rows), np.int32), np.zeros(len(rows), np.float32)
+    for row in rows:
+        counts[ids[row]] += 1
+        tops[ids[row]] = max(tops[ids[row]], heights[row])
+    is_tall = np.empty(len(rows), np.bool_)
+    for i in range(len(rows)):
+        is_tall[i] = counts[ids[rows[i]]] >= min_points and tops[ids[rows[i]]] >= _SHORT_M
+    return is_tall
+
+
+@kernel
+def find_anchors(points: Floats, heights: Floats, tall: Ints, low: Floats) -> Ints:
+    """Return, for each of the points `low` [L, 3], the nearest of the rows `tall`
+    that stands over it, or -1."""
+    lowest = np.full((_CELLS, _CELLS), -1, np.int32)
+    for row in tall:
+        x, y, height = points[row, 0], points[row, 1], heights[row]
+        if height < _SHORT_M + _RING_PER_M * np.sqrt(x * x + y * y):
+            u, v = int(np.floor(x / _CELL_M)) % _CELLS, int(np.floor(y / _CELL_M)) % _CELLS
+            if lowest[u, v] < 0 or height < heights[lowest[u, v]]:
+                lowest[u, v] = row
+    anchors = np.full(len(low), -1, np.int32)
+    for i in range(len(low)):
+        x, y = low[i, 0], low[i, 1]
+        nearest = (_REACH_M + _REACH_PER_M * np.sqrt(x * x + y * y)) ** 2
+        u, v = int(np.floor(x / _CELL_M)), int(np.floor(y / _CELL_M))
+        for du in range(-2, 3):
+            for dv in range(-2, 3):
+                row = lowest[(u + du) % _CELLS, (v + dv) % _CELLS]
+                if row >= 0:
+                    square = (points[row, 0] - x) ** 2 + (points[row, 1] - y) ** 2
+                    if square < nearest:
+                        nearest, anchors[i] = square, row
+    return anchors
+
+
+@kernel
+def _adopt(
+    points: Floats, heights: Floats, rows: Ints, groups: Ints, ids: Ints, min_points: int
+) -> None:
+    """Give a new id to each group of the `rows` that is high and compact enough for an object."""
+    bounds = np.full((len(rows), 5), -np.inf, np.float32)
+    counts = np.zeros(len(rows), np.int32)
+    for row in rows:
+        counts[groups[row]] += 2 if heights[row] > NETWORK_FLOOR_M else 1
+        x, y, own = points[row, 0], points[row, 1], bounds[groups[row]]
+        over = heights[row] - _MIN_TOP_M - _MIN_TOP_PER_M * np.sqrt(x * x + y * y)
+        own[0], own[1], own[2] = max(own[0], x), max(own[1], -x), max(own[2], y)
+        own[3], own[4] = max(own[3], -y), max(own[4], over)
+    first = 0
+    for number in ids:
+        first = max(first, number + 1)
+    for row in rows:
+        own = bounds[groups[row]]
+        is_compact = np.hypot(own[0] + own[1], own[2] + own[3]) < _MAX_LENGTH_M
+        # A return that is barely over the ground is half the evidence of a higher one.
+        if own[4] > 0 and is_compact and counts[groups[row]] >= 2 * min_points:
+            ids[row] = first + groups[row]
