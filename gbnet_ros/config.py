@@ -46,10 +46,22 @@ class CropConfig(Section):
 
 class GroundConfig(Section):
     thickness_m: float = Field(
-        0.18, ge=0.001, le=1, description="Points up to this height above the surface are ground."
+        0.04, ge=0.001, le=1, description="Points up to this height above the surface are ground."
     )
-    max_slope: float = Field(0.15, ge=0, le=1, description="Steepest ground, as rise over run.")
-    max_step_m: float = Field(0.12, ge=0, le=1, description="Highest step in the ground: a kerb.")
+    max_thickness_m: float = Field(
+        0.18,
+        ge=0.001,
+        le=1,
+        description="On a street's rough ground, that height grows with the roughness up to this.",
+    )
+    max_slope: float = Field(0.25, ge=0, le=1, description="Steepest ground, as rise over run.")
+    max_step_m: float = Field(0.15, ge=0, le=1, description="Highest step in the ground: a kerb.")
+    drop_m: float = Field(
+        0.2,
+        ge=0.02,
+        le=10,
+        description="Ground beyond a step down that is deeper than this is marked as a drop.",
+    )
 
 
 class NoiseConfig(Section):

@@ -56,6 +56,7 @@ class Result:
     instances: Ints  # [N], an object's id, or 0
     parts: Ints  # [N], into legend.parts
     obstacles: Mask  # [N]: not missing, ground, noise, the robot's body or cropped
+    drops: Mask  # [N]: ground beyond a step down of more than `ground.drop_m`
     skipped: dict[str, int]  # points and objects that were left out or not named, by reason
     warnings: tuple[str, ...]
     timing_ms: dict[str, float]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gbnet_ros.detection.candidates import Candidates, ClassMap, Instances
+from gbnet_ros.detection.split_proposals import free_standing
 from gbnet_ros.geometry.boxes import box_distance, contains
 from gbnet_ros.geometry.clusters import Clusters
 from gbnet_ros.geometry.overlap import iou_bev
@@ -58,12 +59,15 @@ def _choose_proposals(
     visible, amodal = candidates.visible_boxes, candidates.amodal_boxes
     parents, numbers = clusters.parents, np.arange(len(clusters))
     chosen = _better_than_parents(scores, parents, amodal[:, 3] * amodal[:, 4] < _VEHICLE_M2)
+    # The classifier may not know a half-seen person, who still is no part of the wall behind.
+    alone = free_standing(clusters, visible) & (scores[parents] == 0)
+    chosen = np.union1d(chosen, np.flatnonzero(alone))
     ids = clusters.spread(np.where(parents == numbers, numbers, -1))
     for parent in np.unique(parents[chosen]):
         span = slice(*clusters.starts[parent : parent + 2])
         own = chosen[parents[chosen] == parent]
         own, points = own[np.argsort(-scores[own])], clusters.points[span]
-        inside = contains(amodal[own], points, _AMODAL_MARGIN_M)
+        inside = contains(amodal[own], points, _AMODAL_MARGIN_M) & (scores[own, None] > 0)
         inside |= contains(visible[own], points, _VISIBLE_MARGIN_M)
         claimed = inside.any(0)
         rest = own[0] if 1 - claimed.mean() < _SCRAP_SHARE else parent

@@ -7,7 +7,7 @@ scores each proposal beside its parent cluster.
 import numpy as np
 
 from gbnet_ros.geometry.clusters import Clusters, connect
-from gbnet_ros.utils.arrays import Floats, Ints, kernel
+from gbnet_ros.utils.arrays import Floats, Ints, Mask, kernel
 
 # Grass and kerbs join things below this band, and branches and roofs above it.
 _BAND_M = (0.35, 2.3)
@@ -15,6 +15,10 @@ _MIN_POINTS = 12
 # A proposal could be a road user if it is a real part of its parent, and of this size.
 _MAX_SHARE = 0.75
 _MAX_SPAN_M, _MAX_FOOT_M, _MIN_TOP_M = 6.5, 0.9, 1.1
+# A person who is partly hidden, or partly out of view, is a column: this wide, at least this long
+# upwards, and with this many returns.
+_COLUMN_WIDTH_M, _COLUMN_DEPTH_M, _COLUMN_LENGTH_M, _COLUMN_POINTS = (0.25, 1.2), 0.1, 0.4, 20
+_MIN_BACKDROP_M = 2.5  # no person is this long
 # A group of people has its top at head height, and is two to four shoulders wide.
 _HEAD_M = (1.35, 2.1)
 _GROUP_M = (0.75, 2.4)
@@ -33,6 +37,23 @@ def add_split_proposals(clusters: Clusters, cell_m: float) -> Clusters:
     clusters = _append(clusters, parts.rows[parts.spread(kept)], parts.counts[kept], parents[kept])
     rows, counts, sources = _cut_groups(clusters.points, clusters.heights, clusters.starts)
     return _append(clusters, rows, counts, clusters.parents[sources])
+
+
+def free_standing(clusters: Clusters, boxes: Floats) -> Mask:
+    """Tell which proposals, of visible `boxes` [C, 7], are columns before a wall or a hedge."""
+    lengths, parents = boxes[:, 3:5].max(1), clusters.parents
+    found = (parents != np.arange(len(parents))) & (lengths[parents] > _MIN_BACKDROP_M)
+    found &= boxes[:, 3:5].min(1) > _COLUMN_DEPTH_M
+    for c in np.flatnonzero(found & (lengths < _COLUMN_WIDTH_M[1])):
+        own = clusters.heights[clusters.starts[c] : clusters.starts[c + 1]]
+        found[c] = _is_column(np.float32(lengths[c]), own.min(), own.max(), len(own))
+    return found & (lengths < _COLUMN_WIDTH_M[1])
+
+
+@kernel
+def _is_column(width: np.float32, low: np.float32, top: np.float32, count: int) -> bool:
+    is_slim = _COLUMN_WIDTH_M[0] < width < _COLUMN_WIDTH_M[1]
+    return bool(is_slim and low + _COLUMN_LENGTH_M < top < _HEAD_M[1] and count >= _COLUMN_POINTS)
 
 
 def _append(clusters: Clusters, rows: Ints, counts: Ints, parents: Ints) -> Clusters:
@@ -115,7 +136,8 @@ def _parents(
         if end - first >= _MAX_SHARE * (parent_starts[parent + 1] - parent_starts[parent]):
             continue
         x, y, own = points[first:end, 0], points[first:end, 1], heights[first:end]
-        small = np.hypot(x.max() - x.min(), y.max() - y.min()) < _MAX_SPAN_M
-        if small and own.min() < _MAX_FOOT_M and own.max() > _MIN_TOP_M:
+        span, low, top = np.hypot(x.max() - x.min(), y.max() - y.min()), own.min(), own.max()
+        is_whole = span < _MAX_SPAN_M and low < _MAX_FOOT_M and top > _MIN_TOP_M
+        if is_whole or _is_column(span, low, top, end - first):
             parents[p] = parent
     return parents

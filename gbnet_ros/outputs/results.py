@@ -75,6 +75,7 @@ class ResultBuilder:
             instances=ids,
             parts=parts,
             obstacles=obstacles,
+            drops=frame.scatter(frame.ground.drops, count),
             skipped=skipped,
             warnings=cloud.warnings
             + pose.warnings

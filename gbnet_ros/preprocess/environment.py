@@ -46,6 +46,8 @@ class Environment(ABC):
     shows_unknown = False
     #: Whether the sensor sees all round, and so may see its own robot and a map's frame.
     surrounds_sensor = False
+    #: Whether `cluster` leaves out the lowest returns of tall things.
+    clusters_lack_feet = False
     #: The warning for a cloud that shows nothing to carry the objects.
     no_ground_advice: str
 

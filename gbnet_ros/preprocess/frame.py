@@ -1,5 +1,6 @@
 """A cloud made ready for detection: levelled, with its ground and its obstacles marked."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -70,6 +71,12 @@ class Ground:
     heights: Floats  # [M], of each point above the ground surface
     mask: Mask  # [M]
     below: Mask | None = None  # [M], late returns from under the surface, as off a wet road
+    find_drops: Callable[[], Mask] | None = None
+
+    @cached_property
+    def drops(self) -> Mask:
+        """Tell which points [M] are ground beyond a step down of more than `ground.drop_m`."""
+        return self.mask & (self.find_drops() if self.find_drops else False)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,6 +29,7 @@ _MIN_RADIUS_M = 0.05  # range noise
 _MAX_OPACITY, _MIN_RAYS = 0.25, 12
 _ELEVATIONS, _BEARINGS, _SHELLS, _SHELL_M = 64, 128, 48, 0.5
 _MIN_HEIGHT_M = 0.4  # lower returns may be grass, or the top of something small
+_MIN_FLAKE_HEIGHT_M = 0.18  # but in weather, low flakes would gather into low obstacles
 
 # A return lines up if an upright slab through it holds more neighbours than chance would put there.
 _SLAB_HALF_WIDTH_M, _SLAB_RADIUS_M, _SLAB_HALF_HEIGHT_M = 0.03, 0.5, 1.0
@@ -48,7 +49,7 @@ def find_precipitation(points: Floats, heights: Floats, standing: Mask, eye: Flo
     spacing = np.median(_neighbour_distances(near, starts, sample) / ranges[sample])
     radii = (_SPACINGS * spacing * ranges).clip(_MIN_RADIUS_M).astype(np.float32)
 
-    loose = standing & (heights[rows] > _MIN_HEIGHT_M) & (radii <= _VOXEL_M)
+    loose = standing & (heights[rows] > _MIN_FLAKE_HEIGHT_M) & (radii <= _VOXEL_M)
     loose &= _opacity(points - eye, rows[standing], rows) < _MAX_OPACITY
     loose &= ~_has_neighbours(near, starts, loose, radii)
     return rows[loose & ~_lines_up(near, starts, loose, standing)]

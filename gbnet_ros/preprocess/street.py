@@ -3,13 +3,14 @@
 import numpy as np
 
 from gbnet_ros.config import Config
+from gbnet_ros.detection.low_returns import NETWORK_FLOOR_M, connect_standing
 from gbnet_ros.detection.split_proposals import add_split_proposals
 from gbnet_ros.geometry.clusters import Clusters, connect
 from gbnet_ros.geometry.surfaces import dense_surfaces, find_surfaces
 from gbnet_ros.inference.scene_input import SceneSampler
 from gbnet_ros.preprocess.environment import Environment, LevelEstimate, UpPrior
 from gbnet_ros.preprocess.frame import Ground, LevelledCloud, PreprocessedFrame
-from gbnet_ros.preprocess.ground import heights_above_ground
+from gbnet_ros.preprocess.ground import segment_ground
 from gbnet_ros.preprocess.indoor_levelling import find_floor
 from gbnet_ros.preprocess.levelling import cuts_a_room, find_level, with_last_level
 from gbnet_ros.utils.arrays import Floats, Mask
@@ -21,6 +22,7 @@ class Street(Environment):
     scale = 1.0
     voxel_m = 0.12
     surrounds_sensor = True
+    clusters_lack_feet = True
     no_ground_advice = (
         "no ground plane in view, so up is assumed: publish a transform from base_link to the "
         "sensor"
@@ -35,25 +37,28 @@ class Street(Environment):
         return LevelEstimate(level, floor_is_hidden=hidden)
 
     def find_ground(self, cloud: LevelledCloud, config: Config) -> Ground:
-        ground = config.ground
-        heights = (
-            cloud.points[:, 2].copy()  # With no floor to follow, the search would climb onto seats.
-            if cloud.floor_is_hidden
-            else heights_above_ground(cloud.points, ground.max_slope, ground.max_step_m)
-        )
-        # With no ground in view, the lowest points are the feet of things.
         has_ground = cloud.level.found or cloud.level.remembered
-        return Ground(heights, (heights <= ground.thickness_m) & has_ground)
+        if has_ground and not cloud.floor_is_hidden:
+            return segment_ground(cloud.points, float(cloud.eyes[:, 2].max()), config.ground)
+        # With no floor to follow, the search would climb onto seats. And with no ground in view,
+        # the lowest points are the feet of things.
+        heights = cloud.points[:, 2].clip(0)
+        thickness_m = max(config.ground.thickness_m, config.ground.max_thickness_m)
+        return Ground(heights, (heights <= thickness_m) & has_ground)
 
     def cluster(self, frame: PreprocessedFrame, chosen: Mask) -> Clusters:
         """Return the connected components, and after them the split proposals of some."""
-        cell_m = frame.config.clusters.cell_m
-        ids = connect(frame.points, frame.ground.heights, np.flatnonzero(chosen), cell_m)
-        return add_split_proposals(frame.group(ids), cell_m / 2)
+        config, heights, rows = frame.config.clusters, frame.ground.heights, np.flatnonzero(chosen)
+        ids = (
+            connect_standing(frame.points, heights, rows, config)
+            if frame.ground.mask.any()
+            else connect(frame.points, heights, rows, config.cell_m)
+        )
+        return add_split_proposals(frame.group(ids), config.cell_m / 2)
 
     def scene_sampler(self, frame: PreprocessedFrame) -> SceneSampler:
         """Offer all that stands on the ground."""
-        rows = np.flatnonzero(frame.obstacles)
+        rows = np.flatnonzero(frame.obstacles & (frame.ground.heights > NETWORK_FLOOR_M))
         lift = np.array([0, 0, frame.level.height_m], np.float32)
         surfaces = find_surfaces(frame.points.take(rows, axis=0) - lift, self.voxel_m)
         owners = np.full(len(frame.points), -1, np.int32)

@@ -9,6 +9,7 @@ from gbnet_ros.detection.candidates import ClassMap, Instances
 from gbnet_ros.geometry.boxes import move_boxes, scaled
 from gbnet_ros.preprocess.frame import PreprocessedFrame
 from gbnet_ros.preprocess.sensor_pose import SensorPose
+from gbnet_ros.segmentation.feet import attach_feet
 from gbnet_ros.segmentation.remainders import enclose, split_remainders
 from gbnet_ros.tracking.frame_time import FrameTime
 from gbnet_ros.tracking.tracker import Tracked, Tracker
@@ -36,6 +37,8 @@ class TrackingStage:
         # A track's box is smoothed, and its name may not be this frame's.
         instances, rows = split_remainders(frame, instances, tracked.boxes, self._class_map)
         tracked = self._tracker.with_untracked(tracked, instances.candidates, rows)
+        is_amodal = self._class_map.amodal[tracked.classes]
+        instances = attach_feet(frame, instances, tracked.boxes, is_amodal)
         return instances, replace(tracked, boxes=enclose(frame, instances, tracked.boxes))
 
     def _track(self, pose: SensorPose, frame: PreprocessedFrame, instances: Instances) -> Tracked:

@@ -39,16 +39,8 @@ def test_cars_on_kitti(kitti):
     assert kitti["ap_bev"]["car"] >= 0.85
 
 
-@pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="pedestrian AP is 0.494, which is 0.006 short"
-)
 def test_pedestrians_on_kitti(kitti):
     assert kitti["ap_bev"]["pedestrian"] >= 0.50
-
-
-def test_pedestrians_on_kitti_fall_no_further_short(kitti):
-    """The expected failure above would accept any figure. Delete this once that test passes."""
-    assert kitti["ap_bev"]["pedestrian"] >= 0.49
 
 
 def test_half_the_beams_keep_most_cars(accuracy, pipeline, unpacked):

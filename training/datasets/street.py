@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from gbnet_ros.config import Config
 from gbnet_ros.datasets import kitti, semantickitti
+from gbnet_ros.detection.low_returns import NETWORK_FLOOR_M
 from gbnet_ros.errors import ConfigError
 from gbnet_ros.geometry.boxes import move_boxes, scaled
 from gbnet_ros.inference.bundle import Contract
@@ -235,9 +236,7 @@ def _object_samples(picks: list[tuple[str, Floats]], points: int, rng: Generator
     for name, xyz in picks:
         part = xyz @ objects.spin(rng).T * rng.uniform(0.92, 1.08)
         part[:, 2] += rng.uniform(0, 0.25) - part[:, 2].min()
-        kept = (part[:, 2] > _CONFIG.ground.thickness_m) & (
-            rng.random(len(part)) < rng.uniform(0.5, 1.5)
-        )
+        kept = (part[:, 2] > NETWORK_FLOOR_M) & (rng.random(len(part)) < rng.uniform(0.5, 1.5))
         if kept.sum() >= _CONFIG.clusters.min_points:
             parts.append(part[kept])
             allowed.append(one_of([name]))
