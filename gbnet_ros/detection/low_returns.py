@@ -21,6 +21,8 @@ _CELL_M = 0.2
 _CELLS = 256  # The grid wraps, and the distance tells a neighbour from a return 51 m away.
 #: What is lower than this is a manhole cover or a leaf: at the sensor, and for each metre of range.
 _MIN_TOP_M, _MIN_TOP_PER_M = 0.07, 0.002
+#: A return that is not this much higher again is half the evidence of one that is.
+_CLEAR_M = 0.04
 #: What is low and longer than this is a verge or the foot of a bank, which touches many things.
 _MAX_LENGTH_M = 3.0
 
@@ -85,9 +87,9 @@ def _adopt(
     bounds = np.full((len(rows), 5), -np.inf, np.float32)
     counts = np.zeros(len(rows), np.int32)
     for row in rows:
-        counts[groups[row]] += 2 if heights[row] > NETWORK_FLOOR_M else 1
         x, y, own = points[row, 0], points[row, 1], bounds[groups[row]]
         over = heights[row] - _MIN_TOP_M - _MIN_TOP_PER_M * np.sqrt(x * x + y * y)
+        counts[groups[row]] += 2 if over > _CLEAR_M or heights[row] > NETWORK_FLOOR_M else 1
         own[0], own[1], own[2] = max(own[0], x), max(own[1], -x), max(own[2], y)
         own[3], own[4] = max(own[3], -y), max(own[4], over)
     first = 0
@@ -96,6 +98,5 @@ def _adopt(
     for row in rows:
         own = bounds[groups[row]]
         is_compact = np.hypot(own[0] + own[1], own[2] + own[3]) < _MAX_LENGTH_M
-        # A return that is barely over the ground is half the evidence of a higher one.
         if own[4] > 0 and is_compact and counts[groups[row]] >= 2 * min_points:
             ids[row] = first + groups[row]
