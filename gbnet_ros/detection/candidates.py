@@ -62,6 +62,8 @@ class Candidates:
     clusters: Clusters | None = None
     #: How many are `unknown` because the network was not shown them.
     over_budget: int = 0
+    #: Beside those of clusters: boxes that were found without any, and will take points from them.
+    confirmed: "Candidates | None" = None
 
     @classmethod
     def from_boxes(cls, boxes: Floats, class_probs: Floats) -> "Candidates":
@@ -76,8 +78,11 @@ class Candidates:
 
     def with_unknown(self, boxes: Floats, class_map: ClassMap) -> "Candidates":
         """Append nameless objects with the visible `boxes`."""
-        more = np.tile(class_map.unknown, (len(boxes), 1)), np.zeros(len(boxes)), boxes, boxes
-        return self._with(map(np.concatenate, zip(self._columns, more, strict=True)))
+        class_probs = np.tile(class_map.unknown, (len(boxes), 1))
+        return self.extended(Candidates(class_probs, np.zeros(len(boxes)), boxes, boxes))
+
+    def extended(self, more: "Candidates") -> "Candidates":
+        return self._with(map(np.concatenate, zip(self._columns, more._columns, strict=True)))
 
     def boxes(self, class_map: ClassMap, min_score: float) -> Floats:
         """Return the amodal or the visible box of each, as its class has it."""

@@ -1,4 +1,7 @@
-"""Detection by classifying clusters, in a cascade: a tiny PAE screens them, and GBNet decides."""
+"""Detection by classifying clusters, in a cascade: a tiny PAE screens them, and GBNet decides.
+
+Where the bundle has a proposer and a confirmer, those have the last word on road users.
+"""
 
 from dataclasses import replace
 
@@ -9,6 +12,7 @@ from gbnet_ros.cloud import MAX_OBJECTS
 from gbnet_ros.config import Config
 from gbnet_ros.detection.candidates import Candidates, ClassMap
 from gbnet_ros.detection.detector import Detector
+from gbnet_ros.detection.road_users import RoadUserFinder
 from gbnet_ros.errors import InputError
 from gbnet_ros.geometry.boxes import grown, scaled
 from gbnet_ros.inference.backend import Backend, open_backend
@@ -36,6 +40,7 @@ class ClusterDetector(Detector):
 
     def __init__(self, config: Config) -> None:
         self._screen: Backend | None = None
+        stages = None
         self._contract = Contract(
             task="classify",
             classes=(UNKNOWN,),
@@ -49,9 +54,13 @@ class ClusterDetector(Detector):
             self.backend_report = f"{config.model} in {report}"
             if screen := bundle.screen():
                 self._screen = open_backend(screen, config)[0]
+            stages = bundle.road_user_stages() if config.scene == "street" else None
         self.class_map = ClassMap.of_bundle(self._contract)
+        self._road_users = RoadUserFinder(stages, config, self.class_map) if stages else None
 
     def detect(self, frame: PreprocessedFrame, shell: Mask | bool, timer: StageTimer) -> Candidates:
+        finder = None if frame.is_planar else self._road_users
+        confirm = finder.start(frame) if finder else None
         clusters, contract = frame.clusters(shell), self._contract
         if len(clusters) > MAX_OBJECTS:
             raise InputError(
@@ -63,6 +72,8 @@ class ClusterDetector(Detector):
         boxes = frame.environment.adjust_visible_boxes(features.boxes, frame.config)
         timer.lap("sample")
         candidates = self._classify(replace(features, boxes=boxes), clusters.counts, frame)
+        if confirm:
+            candidates = confirm(candidates)
         timer.lap("network")
         over_budget = max(0, len(clusters) - frame.config.objects.max_named)
         return replace(candidates, clusters=clusters, over_budget=over_budget)
@@ -81,7 +92,9 @@ class ClusterDetector(Detector):
         if self._screen and config.screen:
             large = counts[rows] > _SCREEN_POINTS
             self._run(self._screen, features, rows[~large], candidates)
-            rows = rows[large | (class_probs[rows] @ self.class_map.amodal > _SCREEN_PROBABILITY)]
+            doubtful = class_probs[rows] @ self.class_map.amodal > _SCREEN_PROBABILITY
+            # A confirmer looks at those again in any case.
+            rows = rows[large if self._road_users else large | doubtful]
         self._run(self.backend, features, rows, candidates)
         return candidates
 

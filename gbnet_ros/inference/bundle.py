@@ -11,6 +11,7 @@ from pydantic import Field, PositiveInt
 
 from gbnet_ros.errors import ModelError
 from gbnet_ros.inference.cluster_features import CUES
+from gbnet_ros.inference.crops import BINS, cue_count
 from gbnet_ros.inference.scene_input import CHANNELS
 from gbnet_ros.utils.arrays import Floats
 from gbnet_ros.utils.resources import share
@@ -18,19 +19,21 @@ from gbnet_ros.utils.settings import Section
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-SCREEN = "screen"
+SCREEN, PROPOSER, CONFIRMER = "screen", "proposer", "confirmer"
 #: The share of float32's labels that a graph or an engine must keep to be served unasked.
 MIN_AGREEMENT = 0.99
 _MIN_LABELS = 100  # Fewer cannot show a loss of one in a hundred.
 # How a tensor's entry `location`, which names any file to read, begins in an ONNX graph.
 _EXTERNAL_DATA = b"\x0a\x08location\x12"
 _AGAIN = "export or copy the bundle again"
-Task = Literal["classify", "parts", "scene", "detect"]
+Task = Literal["classify", "parts", "scene", "detect", "propose", "confirm"]
 _KINDS = {
     "classify": "a classifier",
     "parts": "a part bundle",
     "scene": "a scene bundle",
     "detect": "a vote detector",
+    "propose": "a proposer",
+    "confirm": "a confirmer",
 }
 UpAxis = Literal["y", "z"]
 ReducedPrecision = Literal["fp16", "int8"]
@@ -61,13 +64,17 @@ class Contract(Section):
     output_names: tuple[str, ...] = ()
 
     @property
+    def sees_crops(self) -> bool:
+        return self.task in BINS
+
+    @property
     def inputs(self) -> dict[str, tuple[int, ...]]:
         """The graph's float32 inputs in order, and their shapes after the batch axis."""
         if self.input_shapes:
             return dict(self.input_shapes)
         shapes: dict[str, tuple[int, ...]] = {"points": (self.points, self.channels)}
         if self.cues:
-            shapes["cues"] = (CUES,)
+            shapes["cues"] = (cue_count(self.task) if self.sees_crops else CUES,)
         if self.task == "parts":
             shapes["category"] = (len(self.categories),)
         return shapes
@@ -122,8 +129,10 @@ class Bundle:
 
     @classmethod
     def load(cls, name: str | Path) -> "Bundle":
-        """Open a shipped bundle by its name, or any bundle by its folder."""
+        """Open any bundle by its folder, or a shipped one by name: `lidar` or `lidar/screen`."""
         folder = shipped().get(str(name), Path(name).expanduser())
+        if not folder.exists() and str(folder.parent) in shipped():
+            folder = shipped()[str(folder.parent)] / folder.name
         try:
             fields = json.loads((folder / MANIFEST).read_bytes())
             if fields["format_version"] > FORMAT_VERSION:
@@ -184,6 +193,30 @@ class Bundle:
                 f"{screen.folder} has other classes or inputs than its bundle: retrain or remove it"
             )
         return screen
+
+    def stages(self) -> "list[Bundle]":
+        """Return this bundle, and every bundle in a folder of it."""
+        inside = sorted(path.parent.name for path in self.folder.glob(f"*/{MANIFEST}"))
+        return [self, *(Bundle.load(self.file(name).absolute()) for name in inside)]
+
+    def road_user_stages(self) -> "tuple[Bundle, Bundle] | None":
+        """Return the bundles in the folders `proposer` and `confirmer`, if there are such."""
+        if not any((self.folder / name).is_dir() for name in (PROPOSER, CONFIRMER)):
+            return None
+        return self._stage(PROPOSER, "propose"), self._stage(CONFIRMER, "confirm")
+
+    def _stage(self, name: str, task: Task) -> "Bundle":
+        if not self.file(f"{name}/{MANIFEST}").is_file():
+            raise ModelError(f"{self.folder} has no {name}: export one to {self.folder / name}")
+        stage = Bundle.load(self.folder.absolute() / name)
+        if stage.manifest.task != task:
+            raise ModelError(f"{stage.folder} is not {_KINDS[task]}: export one there")
+        if lacking := set(stage.manifest.boxed) - set(self.manifest.boxed):
+            raise ModelError(
+                f"{stage.folder} finds {', '.join(sorted(lacking))}, which its bundle lacks: "
+                "retrain or remove it"
+            )
+        return stage
 
 
 def shipped() -> dict[str, Path]:

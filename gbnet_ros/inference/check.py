@@ -10,10 +10,12 @@ from gbnet_ros.inference import tensorrt_builder
 from gbnet_ros.inference.backend import Backend
 from gbnet_ros.inference.bundle import MIN_AGREEMENT, Bundle, Contract
 from gbnet_ros.inference.cluster_features import cluster_features
+from gbnet_ros.inference.crops import crop, small_regions
 from gbnet_ros.inference.onnx_runtime import OnnxRuntime
 from gbnet_ros.inference.scene_input import sample_scene
 from gbnet_ros.inference.tensorrt_runtime import TensorRT
 from gbnet_ros.inference.tensors import points_per_sample
+from gbnet_ros.inference.voxel_grid import VoxelGrid
 from gbnet_ros.utils.arrays import Floats
 
 
@@ -31,6 +33,9 @@ def example_inputs(contract: Contract, batch: int) -> dict[str, Floats]:
     )
     flat = points.reshape(-1, 3).astype(np.float32)
     ids = np.repeat(np.arange(batch, dtype=np.int32), count)
+    if contract.sees_crops:
+        grid = VoxelGrid.of(flat, flat[:, 2].copy(), np.ones(len(flat), bool))
+        return crop(grid, small_regions(points[:, 0, :2]), contract.task, count, 1.7).inputs
     views = cluster_features(Clusters.group(flat, flat[:, 2].copy(), ids, 1), count, 1.7)
     more = rng.random((batch, count, contract.channels - 3), np.float32)
     categories = np.eye(max(1, len(contract.categories)), dtype=np.float32)

@@ -9,6 +9,7 @@ from gbnet_ros.detection.merging import merge_clusters
 from gbnet_ros.geometry.boxes import box_distance
 from gbnet_ros.inference.cluster_features import visible_boxes
 from gbnet_ros.preprocess.frame import PreprocessedFrame
+from gbnet_ros.segmentation.carving import carve
 from gbnet_ros.segmentation.remainders import split_remainders
 from gbnet_ros.segmentation.semantics import SemanticLabels
 from gbnet_ros.utils.arrays import Floats, Ints, Mask, kernel
@@ -35,6 +36,8 @@ def assign_points(
         timer.lap("cluster")
     else:
         instances = merge_clusters(candidates.clusters, candidates, class_map, min_score)
+        if candidates.confirmed:
+            instances = carve(frame, instances, candidates.confirmed, class_map)
     boxes = instances.candidates.boxes(class_map, min_score)
     instances, _ = split_remainders(frame, instances, boxes, class_map)
     timer.lap("assemble")
