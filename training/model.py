@@ -4,6 +4,7 @@ from torch import nn
 
 from gbnet_ros.inference.bundle import Contract
 
+from .networks.crops import CropDetector
 from .networks.gbnet import GBNet
 from .networks.heads import Backbone, Classifier, Segmenter
 from .networks.pae import PAE
@@ -24,6 +25,8 @@ def build_model(network: Network, contract: Contract) -> nn.Module:
         backbone = GBNet(network.gbnet, contract.points, contract.channels)
     else:
         backbone = PAE(network.pae, contract.channels)
+    if contract.sees_crops:
+        return CropDetector(backbone, network.head, len(contract.classes), *contract.inputs["cues"])
     if contract.task == "classify":
         return Classifier(
             backbone,

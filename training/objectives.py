@@ -22,7 +22,7 @@ _MIN_CLASS_SHARE = 0.002
 # Of a box code's offset, log sizes and heading. The heading's entries span the widest range.
 _BOX_CODE_WEIGHTS = (1.0, 1.0, 0.7, 1.5, 1.5, 1.5, 0.4, 0.25)
 _BOX_HUBER_BETA = 0.08  # Smaller errors in a code are labelling noise.
-_BOX_WEIGHT, _BOX_QUALITY_WEIGHT = 1.5, 0.5  # beside the class loss, and within the box loss
+_BOX_QUALITY_WEIGHT = 0.5  # within the box loss
 _LOG_SIZE_RANGE = (-3, 3.5)  # as a box code is decoded
 # Box quality is a soft step just above the IoU that scoring asks for: 0.5, or 0.25 for a person.
 _VEHICLE_IOU, _PERSON_IOU, _IOU_SOFTNESS = 0.55, 0.28, 0.06
@@ -65,12 +65,15 @@ def _voting_loss(outputs: Outputs, batch: Batch, schedule: Schedule) -> Tensor:
     return vote_loss(Proposals(*outputs), batch, schedule.votes)
 
 
+def allowed_loss(logits: Tensor, allowed: Tensor, smoothing: float) -> Tensor:
+    """Cross-entropy where a label may allow several classes, whose probabilities add up."""
+    log_probs = logits.float().log_softmax(-1)
+    named = -log_probs.masked_fill(~allowed, _MASKED_LOG_PROB).logsumexp(-1)
+    return ((1 - smoothing) * named - smoothing * log_probs.mean(-1)).mean()
+
+
 def _class_and_box_loss(outputs: Outputs, batch: Batch, schedule: Schedule) -> Tensor:
     """`allowed` [B, classes] masks the right classes, and `codes` has a box code or NaN."""
-    logits, smoothing = outputs[0].float(), schedule.smoothing
-    # A label may allow several classes; their probabilities add up.
-    log_probs = logits.log_softmax(-1)
-    named = -log_probs.masked_fill(~batch["allowed"], _MASKED_LOG_PROB).logsumexp(-1)
     boxed = batch["codes"][:, 0].isfinite()
     truth, predicted = batch["codes"][boxed], outputs[1].float()[boxed]
     errors = functional.smooth_l1_loss(
@@ -80,8 +83,8 @@ def _class_and_box_loss(outputs: Outputs, batch: Batch, schedule: Schedule) -> T
         predicted[:, -1], _box_quality(predicted.detach(), truth), reduction="sum"
     )
     box = (errors @ errors.new_tensor(_BOX_CODE_WEIGHTS)).sum() + _BOX_QUALITY_WEIGHT * quality
-    smoothed = ((1 - smoothing) * named - smoothing * log_probs.mean(-1)).mean()
-    return smoothed + _BOX_WEIGHT * box / len(logits)
+    named = allowed_loss(outputs[0], batch["allowed"], schedule.smoothing)
+    return named + schedule.box_weight * box / len(boxed)
 
 
 def _box_quality(predicted: Tensor, truth: Tensor) -> Tensor:

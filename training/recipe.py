@@ -33,7 +33,8 @@ class Data(Section):
     #: One of `datasets.catalogue.DATASETS`.
     name: str
     #: Street and rooms: name clusters, label every point, or vote for boxes.
-    task: Literal["classify", "scene", "detect"] = "classify"
+    #: Road users: propose them, or confirm the proposals.
+    task: Literal["classify", "scene", "detect", "propose", "confirm"] = "classify"
     points: int = Field(1024, ge=16)
     #: `farthest` is the node's sampler; `random` is the papers'.
     sampler: Literal["farthest", "random"] = "farthest"
@@ -43,6 +44,10 @@ class Data(Section):
     validation_share: float = Field(0.05, gt=0, lt=1)
     #: Street: the KITTI drives and SemanticKITTI sequences that validate and do not train.
     held_back: tuple[str, ...] = ()
+    #: Street and road users: read no data set, so that the weights are free of their terms.
+    simulated_only: bool = False
+    #: For `confirm`: the bundle whose proposals it learns from, as `NAME/proposer` or a folder.
+    proposer: str = ""
     #: Street and rooms: the scans of an epoch, and how many such epochs are made and cycled.
     scans: PositiveInt = 1000
     distinct_epochs: PositiveInt = 8
@@ -74,6 +79,8 @@ class Schedule(Section):
     smoothing: float = Field(0.0, ge=0, lt=1)
     #: For point labels: a class weighs as its share of the batch to the power of minus this.
     balance: float = Field(0.0, ge=0, le=1)
+    #: For a network that names and boxes: the weight of the box loss beside the class loss.
+    box_weight: float = Field(1.5, ge=0)
     votes: VoteLoss = VoteLoss()
     #: `auto` is bf16 where the processor has it, and float32 elsewhere.
     precision: Literal["auto", "float32", "bf16", "fp16"] = "auto"

@@ -9,6 +9,7 @@ from .base import Dataset
 from .examples import Examples
 from .hdf5 import S3DIS, ModelNet40, ScanObjectNN, ShapeNetPart
 from .objects import Sydney
+from .road_users import RoadUsers
 from .rooms import Rooms
 from .street import Street
 from .sunrgbd import SunRgbd
@@ -16,6 +17,7 @@ from .sunrgbd import SunRgbd
 DATASETS: list[type[Dataset]] = [
     Examples,
     ModelNet40,
+    RoadUsers,
     Rooms,
     S3DIS,
     ScanObjectNN,

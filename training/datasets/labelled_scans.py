@@ -1,5 +1,6 @@
 """Street scans whose points carry what is known of them, from each source in one form."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,16 @@ BOXED = ("car", "truck", "pedestrian", "cyclist")
 SCENERY = ("pole", "vegetation", "building", "unknown")
 CLASSES = BOXED + SCENERY
 _KITTI_MARGIN_M = 0.15  # KITTI's boxes are tight, and leave out mirrors and limbs.
+# PandaSet's names for what we box. What may be either of two things, or ridden, is left unlabelled.
+_PANDASET = {
+    "car": ("Car", "Pickup Truck"),
+    "truck": ("Medium-sized Truck", "Semi-truck", "Bus"),
+    "pedestrian": ("Pedestrian", "Pedestrian with Object"),
+}
+_PANDASET_SCENERY_IDS = (*range(1, 13), *range(34, 43))
+_PANDASET_SENSOR_M = (0.0, 0.0, 1.75)  # The clouds are in the vehicle's frame.
+_PANDASET_SLACK_M = (0.2, 0.2, 0.05)  # Its boxes hold mirrors and limbs, and KITTI's do not.
+_SNOW_IDS = (110, 111)  # of WADS
 
 
 @dataclass(frozen=True)
@@ -48,10 +59,28 @@ def from_semantickitti(path: Path) -> LabelledScan:
     ids, instances = semantickitti.read_labels(path)
     pairs, owners = np.unique(instances << 16 | ids, return_inverse=True)
     names = [
-        [n for n, known in semantickitti.IDS.items() if pair & 0xFFFF in known] for pair in pairs
+        [n for n, known in semantickitti.IDS.items() if pair & 0xFFFF in known]
+        + ["unknown"] * (pair & 0xFFFF in _SNOW_IDS)
+        for pair in pairs
     ]
     allowed = np.array([one_of(["unknown"] if name == ["ground"] else name) for name in names])
     return LabelledScan(read_bin(path), owners, allowed, np.full((len(pairs), 7), np.nan))
+
+
+def from_pandaset(path: Path) -> LabelledScan:
+    """Read `velodyne/NAME.bin`, with `labels/NAME.label` and `boxes/NAME.json` beside it."""
+    xyz, root = read_bin(path), path.parent.parent
+    ids = np.fromfile(root / "labels" / f"{path.stem}.label", "<u4") & 0xFFFF
+    owners, allowed = np.isin(ids, _PANDASET_SCENERY_IDS).astype(np.int32), [[], list(SCENERY)]
+    rest, boxes = np.flatnonzero(owners == 0), [[np.nan] * 7] * 2
+    for entry in json.loads((root / "boxes" / f"{path.stem}.json").read_bytes()):
+        if names := [ours for ours, theirs in _PANDASET.items() if entry["name"] in theirs]:
+            owners[rest[contains(np.array([entry["box"]]), xyz[rest], 0.05)[0]]] = len(boxes)
+            allowed.append(names)
+            boxes.append(entry["box"])
+    shift = np.array(_PANDASET_SENSOR_M, np.float32)
+    moved = np.array(boxes) - (*shift, *_PANDASET_SLACK_M, 0)
+    return LabelledScan(xyz - shift, owners, np.array([one_of(n) for n in allowed]), moved)
 
 
 def from_simulation(world: World, scan: Scan) -> LabelledScan:

@@ -1,7 +1,7 @@
 """Samples for the street models, from real and simulated scans."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -23,8 +23,10 @@ from gbnet_ros.utils.arrays import Floats, Mask
 from .. import objectives
 from ..recipe import Recipe
 from ..samples import Samples, join, take
-from ..simulation.hall import hall
-from ..simulation.street import random_lidar, street
+from ..simulation.crowds import crowd
+from ..simulation.hall import hall_plan
+from ..simulation.lidar import World
+from ..simulation.street import random_lidar, street_plan
 from . import labelled_scans, objects
 from .base import Dataset
 from .cluster_samples import cluster_samples
@@ -45,6 +47,9 @@ _SHARES = {
     },
     "scene": {"street": 0.33, "hall": 0.07, "kitti": 0.08, "semantickitti": 0.52, "objects": 0},
 }
+_SIMULATED_SHARES = {"street": 0.8, "hall": 0.2}
+_OPEN_CREDIT = "This project's simulator alone. Apache-2.0, so commercial use is allowed."
+_VALIDATION_SEED, _SIMULATED_VALIDATION_SCANS = 2**40, 32  # No run's seed is as large.
 # The share of scenery clusters that are kept. Real scenery is the harder.
 _SIMULATED_SCENERY_SHARE, _REAL_SCENERY_SHARE = 0.4, 0.7
 _PASTED_SCAN_SHARE = 0.7
@@ -92,7 +97,16 @@ class Street(Dataset):
             self.objective = objectives.SEMANTIC_SEGMENTATION
             self.contract = scene_contract("scene", CLASSES, spec.points, _CONFIG)
         self._spec = spec
+        self._open(data)
+
+    def _open(self, data: Path) -> None:
         self._epoch = cache(self._make_epoch)
+        self._scans: list[tuple[str, str, Callable[[], LabelledScan]]] = []
+        self._objects: list[tuple[str, Floats]] = []
+        spec = self._spec
+        if spec.simulated_only:
+            self.credit = _OPEN_CREDIT
+            return
         listing = data / "kitti/drives.txt"
         drives = dict(map(str.split, listing.read_text().splitlines())) if listing.is_file() else {}
         #: (source, drive, loader) for each real scan. With no drive named, a frame is its own.
@@ -126,39 +140,53 @@ class Street(Dataset):
         return samples
 
     def validation(self) -> Samples:
-        return join(
-            self._samples(load()) for _, drive, load in self._scans if drive in self._spec.held_back
-        )
+        return join(map(self._samples, self._held_back_scans()))
+
+    def _held_back_scans(self) -> Iterator[LabelledScan]:
+        if self._spec.simulated_only:
+            rng = np.random.default_rng(_VALIDATION_SEED)
+            yield from simulate("street", _SIMULATED_VALIDATION_SCANS, rng, crowded=True)
+        yield from (load() for _, drive, load in self._scans if drive in self._spec.held_back)
 
     def _make_epoch(self, seed: int, epoch: int) -> Samples:
         return join(self._draw(np.random.default_rng([seed, epoch])))
 
     def _draw(self, rng: Generator) -> Iterator[Samples]:
-        shares = _SHARES[self.contract.task]
-        counts = {
-            source: int(np.ceil(share * self._spec.scans)) for source, share in shares.items()
-        }
+        counts = self._counts(_SHARES[self.contract.task])
         for source in ("street", "hall"):
-            for scan in simulate(source, counts[source], rng):
+            for scan in simulate(source, counts[source], rng, crowded=self._spec.simulated_only):
                 yield _thin_out(self._samples(scan), rng, _SIMULATED_SCENERY_SHARE)
         for source in ("kitti", "semantickitti"):
             for scan in self._real(source, counts[source], rng):
-                yield _thin_out(self._samples(_augment(scan, rng)), rng, _REAL_SCENERY_SHARE)
+                yield _thin_out(self._samples(augment(scan, rng)), rng, _REAL_SCENERY_SHARE)
         for _ in range(counts["objects"] if self._objects else 0):
             yield _object_samples(self._pick(_OBJECTS_PER_SCAN, rng), self._spec.points, rng)
 
-    def _real(self, source: str, count: int, rng: Generator) -> Iterator[LabelledScan]:
+    def _counts(self, shares: dict[str, float]) -> Counter[str]:
+        """Return the scans of an epoch from each source."""
+        shares = _SIMULATED_SHARES if self._spec.simulated_only else shares
+        return Counter({key: int(np.ceil(v * self._spec.scans)) for key, v in shares.items()})
+
+    def _drawn(self, source: str, count: int, rng: Generator) -> Iterator[tuple[LabelledScan, int]]:
+        """Draw `count` of a source's training scans. Yield each, and how often it was drawn."""
         usable = [s for s in self._scans if s[0] == source and s[1] not in self._spec.held_back]
+        if not usable:
+            return
         frames = Counter(drive for _, drive, _ in usable)
         # Frames of one drive repeat each other, so those of a long drive count for less.
         weights = np.array([frames[drive] ** -0.5 for _, drive, _ in usable])
         for pick, repeats in Counter(
             rng.choice(len(usable), count, p=weights / weights.sum())
         ).items():
-            scan = usable[pick][2]()
-            target, crowd = PasteTarget(scan), _CROWDING[source]
+            yield usable[pick][2](), repeats
+
+    def _real(self, source: str, count: int, rng: Generator) -> Iterator[LabelledScan]:
+        for scan, repeats in self._drawn(source, count, rng):
+            target, crowding = PasteTarget(scan), _CROWDING[source]
             for _ in range(repeats):
-                real, simulated = rng.poisson(np.array(_PASTED_OBJECTS) * crowd * rng.random() * 2)
+                real, simulated = rng.poisson(
+                    np.array(_PASTED_OBJECTS) * crowding * rng.random() * 2
+                )
                 yield (
                     target.populate(self._pick(real, rng), simulated, rng)
                     if rng.random() < _PASTED_SCAN_SHARE
@@ -183,10 +211,16 @@ class Street(Dataset):
         )
 
 
-def simulate(source: str, count: int, rng: Generator) -> Iterator[LabelledScan]:
+def simulate(
+    source: str, count: int, rng: Generator, *, crowded: bool = False
+) -> Iterator[LabelledScan]:
+    """Scan streets or halls. If `crowded`, more people and look-alikes stand close to things."""
     for number in range(count):
-        if number % _SCANS_PER_WORLD == 0:
-            world = hall(rng) if source == "hall" else street(rng)
+        if number % (_SCANS_PER_WORLD * (1 + (crowded and source == "street"))) == 0:
+            plan = hall_plan(rng) if source == "hall" else street_plan(rng)
+            if crowded:
+                crowd(plan, indoors=source == "hall")
+            world = World(plan.things)
         lidar, (x, y) = random_lidar(rng), rng.uniform(-0.2, 0.2, 2)
         if source == "hall":
             lidar = replace(lidar, height_m=rng.uniform(0.2, 1.6))
@@ -215,7 +249,7 @@ def _sparser(xyz: Floats, rng: Generator) -> Mask:
     return np.asarray(kept & (rng.random(len(xyz)) < rng.choice([1, 1, 0.85])))
 
 
-def _augment(scan: LabelledScan, rng: Generator) -> LabelledScan:
+def augment(scan: LabelledScan, rng: Generator) -> LabelledScan:
     """The same street, mirrored, rescaled, turned, and seen from nearby with another sensor."""
     kept = _sparser(scan.xyz, rng)
     bearing = np.arctan2(scan.xyz[:, 1], scan.xyz[:, 0]) + rng.uniform(0, 1)

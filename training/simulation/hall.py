@@ -68,6 +68,10 @@ def furniture(rng: Generator) -> Thing:
 
 def hall(rng: Generator) -> World:
     """Lay out a hall around the origin. The largest may be a car park."""
+    return World(hall_plan(rng).things)
+
+
+def hall_plan(rng: Generator) -> Plan:
     plan = Plan(rng, free=(0.7, 0.7))
     x0, x1, y0, y1 = np.exp(rng.uniform(0.0, 2.9, 4)) * (-1, 1, -1, 1)
     height, paint = rng.uniform(2.4, 4.5), Material(echoes=rng.uniform(0.7, 1))
@@ -95,4 +99,4 @@ def hall(rng: Generator) -> World:
             reach = np.hypot(thing.size[0], thing.size[1]) / 2 * (thing.name == "car")
             if x0 < x - reach and x + reach < x1 and y0 < y - reach and y + reach < y1:
                 plan.add(thing)
-    return World(plan.things)
+    return plan

@@ -133,7 +133,7 @@ def pedestrian(rng: Generator) -> Thing:
         )
         for side in _SIDES
     ]
-    solids = _figure(rng, hip, neck, feet, hands)
+    solids = figure(rng, hip, neck, feet, hands)
     if rng.random() < 0.3:
         bag = (-0.2, 0, 0.68 * height) if rng.random() < 0.5 else (0, 0.32, 0.4 * height)
         solids.append(ball(bag, rng.uniform(0.2, 0.45, 3)))
@@ -148,7 +148,7 @@ def cyclist(rng: Generator) -> Thing:
     )
     feet = [(s * 0.17 * np.cos(pedal), s * 0.15, 0.32 + s * 0.17 * np.sin(pedal)) for s in _SIDES]
     hands = [(0.4, side * 0.26, 1.02) for side in _SIDES]
-    solids = bicycle(rng).solids + _figure(rng, hip, neck, feet, hands)
+    solids = bicycle(rng).solids + figure(rng, hip, neck, feet, hands)
     return Thing("cyclist", solids, (rng.uniform(1.7, 1.85), 0.62, neck[2] + 0.26))
 
 
@@ -167,7 +167,7 @@ def bicycle(rng: Generator) -> Thing:
 _Point = tuple[float, float, float]
 
 
-def _figure(
+def figure(
     rng: Generator, hip: np.ndarray, neck: np.ndarray, feet: list[_Point], hands: list[_Point]
 ) -> list[Solid]:
     cloth, girth = Material(echoes=rng.uniform(0.7, 1)), rng.uniform(0.85, 1.25)

@@ -74,6 +74,10 @@ def _boundary(rng: Generator) -> Thing:
 
 def street(rng: Generator, cones: int = 0) -> World:
     """Lay out a street. The sensor's lane, y = 0 from x = -30 to 30 m, stays free."""
+    return World(street_plan(rng, cones).things)
+
+
+def street_plan(rng: Generator, cones: int = 0) -> Plan:
     plan = _Street(rng, free=(60, 2.2))
     for x in (rng.uniform(33, 60), -rng.uniform(33, 60)):
         ahead = _vehicle(rng).place(x + np.sign(x) * 6, 0)
@@ -138,7 +142,7 @@ def street(rng: Generator, cones: int = 0) -> World:
             plan.scatter(make, rng.integers(most), side * y, side * (y + yard + 8))
         for _ in range(3):
             plan.group(rng.uniform(-40, 40), side * (y - rng.uniform(0.4, 1.5)))
-    return World(plan.things)
+    return plan
 
 
 def random_lidar(rng: Generator) -> Lidar:
