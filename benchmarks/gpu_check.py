@@ -71,12 +71,7 @@ def main() -> None:
         print(cuda.device_name())
         if not torch.cuda.is_available():
             sys.exit("this PyTorch has no CUDA, so there is no yardstick: install a CUDA build")
-    bundles = [
-        stage
-        for name in shipped()
-        for stage in (Bundle.load(name), Bundle.load(name).screen())
-        if stage
-    ]
+    bundles = [stage for name in shipped() for stage in Bundle.load(name).stages()]
     with tempfile.TemporaryDirectory() as folder:
         passed = [check(bundle, backend, device) for bundle in bundles]
         passed.append(check(paper_bundle(Path(folder)), backend, device))

@@ -91,8 +91,8 @@ def engine(
 
     config = load_config(overrides=parse_assignments(settings or []))
     for bundle in [Bundle.load(name) for name in bundles or shipped()]:
-        for stage in filter(None, (bundle, bundle.screen())):
+        for stage in bundle.stages():
             typer.echo(
-                f"{stage.folder.relative_to(bundle.folder.parent)}: "
+                f"{stage.folder.absolute().relative_to(bundle.folder.absolute().parent)}: "
                 f"{check_engine(stage, config.precision)}"
             )

@@ -88,7 +88,7 @@ def connect(points: Floats, heights: Floats, rows: Ints, cell_m: float) -> Ints:
     # Each unbroken run of bits in a column is one node of the graph.
     first_node = np.zeros(count + 2, np.int32)
     for c in range(1, count + 1):
-        first_node[c + 1] = first_node[c] + _count_bits(_run_starts(filled[c]))
+        first_node[c + 1] = first_node[c] + count_bits(_run_starts(filled[c]))
     parent = np.arange(first_node[-1], dtype=np.int32)
     for c in range(1, count + 1):
         for step in (1, side - 1, side, side + 1):
@@ -119,11 +119,11 @@ def _run_starts(bits: np.uint64) -> np.uint64:
 @kernel
 def _run_at(bits: np.uint64, up_to: np.uint64) -> int:
     """Number, from 0, the run that holds the highest bit of the mask `up_to`."""
-    return _count_bits(_run_starts(bits) & up_to) - 1
+    return count_bits(_run_starts(bits) & up_to) - 1
 
 
 @kernel
-def _count_bits(bits: np.uint64) -> int:
+def count_bits(bits: np.uint64) -> int:
     count = 0
     while bits:  # LLVM makes this one instruction.
         bits &= bits - _ONE

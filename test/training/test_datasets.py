@@ -19,7 +19,12 @@ from gbnet_training.trainer import train
 
 
 @pytest.mark.parametrize(
-    "name", sorted(path.stem for path in RECIPES.glob("*.yaml") if path.stem != "finetune")
+    "name",
+    sorted(
+        p.stem
+        for p in RECIPES.glob("*.yaml")
+        if p.stem != "finetune" and not load_recipe(p.stem).data.simulated_only
+    ),
 )
 def test_each_recipe_says_where_its_missing_data_comes_from(name, tmp_path):
     with pytest.raises(InputError, match=r"get .*from \S+\.\S+.*(expected|lay)"):
