@@ -18,17 +18,23 @@ from gbnet_ros.cloud import Cloud
 from gbnet_ros.config import load_config
 from gbnet_ros.datasets import semantickitti
 from gbnet_ros.pipeline import Pipeline
-from gbnet_ros.preprocess.preprocessor import preprocess
-from gbnet_ros.utils.arrays import Floats, Ints
+from gbnet_ros.preprocess.frame import LevelledCloud
+from gbnet_ros.preprocess.ground import segment_ground
+from gbnet_ros.preprocess.preprocessor import level_cloud, preprocess
+from gbnet_ros.utils.arrays import Floats, Mask
 from gbnet_ros.utils.settings import parse_assignments
 
 ROUNDS = 7
 CONFIG = load_config(overrides=parse_assignments(sys.argv[2:]))
 
 
-def ground(xyz: Floats) -> Ints:
-    frame = preprocess(xyz, CONFIG)
-    return frame.rows[frame.ground.mask]
+def ground(cloud: LevelledCloud) -> Mask:
+    """Patchwork++ is given the sensor's pose, and so is this."""
+    return segment_ground(cloud.points, cloud.level.height_m, CONFIG.ground).mask
+
+
+def level_and_ground(xyz: Floats) -> Mask:
+    return ground(level_cloud(xyz, CONFIG))
 
 
 def clusters(xyz: Floats) -> object:
@@ -53,10 +59,12 @@ def main() -> None:
     for path in scans:
         xyzi = np.fromfile(path, "<f4").reshape(-1, 4)
         xyz = xyzi[:, :3].copy()
+        levelled = level_cloud(xyz, CONFIG)
         denser = np.vstack([xyz + np.float32(0.002 * copy) for copy in range(10)])
         contenders: dict[str, Callable[[], Any]] = {
             "Patchwork++ ground": patchwork(xyzi),
-            "our ground": partial(ground, xyz),
+            "our ground": partial(ground, levelled),
+            "our level and ground": partial(level_and_ground, xyz),
             "Open3D clusters": open3d(xyz),
             "our clusters": partial(clusters, xyz),
             "our whole frame": partial(frame, pipeline, xyz),
@@ -68,7 +76,8 @@ def main() -> None:
                 answer = work()
                 times[name].append((time.perf_counter() - started) * 1e3)
             if name.endswith("ground"):
-                masks[name].append(np.isin(np.arange(len(xyz)), answer))
+                rows = levelled.rows[answer] if name.startswith("our") else answer
+                masks[name].append(np.isin(np.arange(len(xyz)), rows))
 
     ids = np.concatenate([semantickitti.read_labels(path)[0] for path in scans])
     for name, values in times.items():

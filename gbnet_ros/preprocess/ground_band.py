@@ -29,8 +29,7 @@ _PLANE = np.dtype(
         ("dx", np.float32),
         ("dy", np.float32),
         ("above", np.float32),  # how far above the plane the ground reaches,
-        ("below", np.float32),  # and below it;
-        ("sight", np.float32),  # a lower return is late only if its ray may have met the ground
+        ("below", np.float32),  # and below it
     ]
 )
 
@@ -86,8 +85,8 @@ def _fit_planes(
                     rise *= patches[n]["gap"] == 0
                     above, below = max(above, rise), min(below, rise)
             plane["z"], plane["dx"], plane["dy"] = z, dx, dy
-            plane["below"] = below - _SUNKEN_M
-            plane["sight"] = patch["sight"] - patch["level"] + _SUNKEN_M
+            # A lower return is a late one only if its ray may have met the ground on its way.
+            plane["below"] = min(below - _SUNKEN_M, patch["sight"] - patch["level"] + _SUNKEN_M)
             # The side of a hollow is ground, but the face of a terrace is an obstacle.
             plane["above"] = min(above, max(step_m, rims[s] - patch["level"]))
             if patch["gap"] == 0 and is_flat(cell):
@@ -196,8 +195,6 @@ def _classify(
         plane = planes[cell_of[i]]
         x, y, z = flat[3 * i], flat[3 * i + 1], flat[3 * i + 2]
         height = z - plane["z"] - plane["dx"] * x - plane["dy"] * y
-        is_ground = (height <= plane["above"]) & (
-            (height >= plane["below"]) | (height > plane["sight"])
-        )
+        is_ground = (height <= plane["above"]) & (height >= plane["below"])
         cut = min(max(height, np.float32(-_SUNKEN_M)), thick_m)
         heights[i], mask[i] = cut if is_ground else height, is_ground
