@@ -17,7 +17,9 @@ Split = Annotated[
 
 
 def convert(
-    dataset: Annotated[Path, typer.Argument(help="KITTI, SemanticKITTI, SUN RGB-D or OSD.")],
+    dataset: Annotated[
+        Path, typer.Argument(help="KITTI, SemanticKITTI, Argoverse 1, SUN RGB-D or OSD.")
+    ],
     out: Annotated[Path, typer.Option(help="The bag's folder, which must not exist.")],
     split: Split = None,
 ) -> None:
@@ -31,7 +33,7 @@ def convert(
     if out.exists() or out.is_symlink():
         raise OutputError(f"{out} exists: choose another --out")
     with StagedOutput(out.parent, {}) as staging:
-        write_bag(counted(labelled.events(), labelled.count), labelled.preset, staging / out.name)
+        write_bag(counted(labelled.frames(), labelled.count), labelled.preset, staging / out.name)
     for warning in labelled.warnings:
         typer.echo(f"Warning: {warning}", err=True)
     typer.echo(

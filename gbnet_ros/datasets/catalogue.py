@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
-from gbnet_ros.datasets import kitti, osd, semantickitti, sunrgbd
+from gbnet_ros.datasets import argoverse, kitti, osd, semantickitti, sunrgbd
 from gbnet_ros.datasets.labelled_sets import LabelledSet
 from gbnet_ros.errors import InputError
 
 _LAYOUTS = (
     ("KITTI object", "training/label_2/*.txt", "lidar", kitti.object_entries),
     ("KITTI tracking", "training/label_02/*.txt", "lidar", kitti.tracking_entries),
+    ("Argoverse 1", f"*/{argoverse.LABELS}/*.json", "lidar", argoverse.entries),
+    ("an Argoverse 1 log", f"{argoverse.LABELS}/*.json", "lidar", argoverse.entries),
     ("SemanticKITTI", "sequences/*/labels/*.label", "lidar", semantickitti.entries),
     ("SUN RGB-D", "*_bbox.npy", "rgbd", sunrgbd.entries),
     ("OSD", "test/test*.pcd", "tabletop", osd.entries),

@@ -91,6 +91,8 @@ class Coverage(Section):
     optional: tuple[int, ...] = ()
     untracked: tuple[int, ...] = ()
     kitti: KittiLabels | None = None
+    #: For each box, m/s over the ground in the boxes' axes, or null where that is not known.
+    velocities: tuple[tuple[float, float, float] | None, ...] | None = None
 
     def moved(self, matrix: Floats) -> "Coverage":
         """Return the same coverage for a frame whose boxes the 4 x 4 `matrix` has moved."""
@@ -98,7 +100,10 @@ class Coverage(Section):
             update={"to_camera": _after(self.kitti.to_camera, matrix)}
         )
         view = self.view and self.view.moved(matrix)
-        return self.model_copy(update={"view": view, "kitti": kitti})
+        velocities = self.velocities and tuple(
+            v and tuple((matrix[:3, :3] @ v).tolist()) for v in self.velocities
+        )
+        return self.model_copy(update={"view": view, "kitti": kitti, "velocities": velocities})
 
 
 @dataclass(frozen=True)
@@ -156,6 +161,7 @@ class Answer:
     xyz: Floats | None = None  # for pictures
     warnings: tuple[str, ...] = ()
     is_missing: bool = False  # The detector said nothing of this frame, or was blind.
+    velocities: Floats | None = None  # [K, 3], over the ground; NaN where unknown
 
     @classmethod
     def missing(cls, source: str, xyz: Floats | None = None) -> "Answer":

@@ -6,6 +6,7 @@ __all__ = [
     "detection",
     "inputs",
     "messages",
+    "motion",
     "names",
     "report",
     "scoreboard",

@@ -46,6 +46,7 @@ class FrameMatches:
     truth: Floats
     truth_names: tuple[str, ...]
     missed: Mask
+    identities: Ints  # as `outcomes`, but whatever each box was called
 
 
 @dataclass
@@ -111,7 +112,9 @@ class BoxScore:
         )
         self._confusion.update((NOTHING, name) for name in names[anything == FALSE])
         missed = required & ~np.isin(np.arange(len(required)), outcomes)
-        return FrameMatches(level, boxes, ours.names, outcomes, true_boxes, theirs.names, missed)
+        return FrameMatches(
+            level, boxes, ours.names, outcomes, true_boxes, theirs.names, missed, anything
+        )
 
     def figures(self, scored: set[str]) -> dict[str, Any]:
         """Report on the `scored` classes. One with no true object has no AP, but can be false."""

@@ -36,6 +36,9 @@ def answer_of(result: Result, source: str) -> Answer:
         points,
         result.cloud.xyz,
         result.warnings,
+        velocities=np.reshape(
+            [found.ground_velocity or (np.nan,) * 3 for found in result.objects], (-1, 3)
+        ),
     )
 
 
@@ -187,7 +190,7 @@ class _SetTruth:
     """A data set's truth, under the stamps that `gbnet convert` gives it."""
 
     def __init__(self, labelled: LabelledSet, answers_topic: str) -> None:
-        self._frames, self._answers_topic = list(labelled.events()), answers_topic
+        self._frames, self._answers_topic = list(labelled.frames()), answers_topic
         times = np.array([(frame.stamp_ns, frame.time_ns) for frame in self._frames])
         self.times = Times(labelled.name, *times.T)
 
@@ -195,7 +198,7 @@ class _SetTruth:
         return self._frames[number].truth()
 
     def xyz(self, number: int, frame_id: str) -> Floats:
-        """Return a frame's points. Answers in another frame are refused, for a set has no TF."""
+        """Return a frame's points. Answers in another frame than theirs are refused."""
         cloud = self._frames[number].cloud()
         if frame_id not in ("", cloud.frame_id):
             raise InputError(

@@ -121,6 +121,11 @@ class RecordedTruth:
         objects, coverage = messages.read_objects(message, self._topic), Coverage()
         if self._coverage and (text := self._coverage.at(number)):
             coverage = messages.read_coverage(text, self._topic + messages.COVERAGE)
+            if coverage.velocities is not None and len(coverage.velocities) != len(objects.names):
+                raise InputError(
+                    f"{self._topic}{messages.COVERAGE} has {len(coverage.velocities)} velocities "
+                    f"for {len(objects.names)} boxes: give one for each, or null"
+                )
         own, target = message.header.frame_id.lstrip("/"), frame_id.lstrip("/")
         if own and target and own != target:
             matrix = self._lookup(target, own, stamp_ns(message.header))

@@ -24,6 +24,7 @@ _HEADLINES = (
     *("ap_bev.", "map_bev", "ap_3d.", "map_3d", "recall_3d", "precision_3d", "mota.", "idf1."),
     *("point_miou", "point_iou.", "instance_f1", "timing_ms.total.p50", "timing_ms.latency.p50"),
     *("kitti_ap_bev.", "kitti_ap_3d.", "kitti_uncapped_ap_3d."),
+    *("motion.scenery.false", "motion.parked_vehicle.false", "motion.moving_vehicle.speed"),
 )
 
 

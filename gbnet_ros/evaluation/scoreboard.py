@@ -14,6 +14,7 @@ from gbnet_ros.errors import InputError
 from gbnet_ros.evaluation.boxes import BoxScore, FrameMatches
 from gbnet_ros.evaluation.detection import FALSE
 from gbnet_ros.evaluation.kitti_benchmark import KittiScore
+from gbnet_ros.evaluation.motion import MotionScore
 from gbnet_ros.evaluation.names import Names
 from gbnet_ros.evaluation.points import PointScore
 from gbnet_ros.utils.arrays import Floats, Mask
@@ -59,9 +60,12 @@ class Scoreboard:
         self._boxes = BoxScore(dict(zip(self._names(limits), limits.values(), strict=True)))
         self._points = PointScore()
         self._kitti = KittiScore()
+        self._motion = MotionScore()
         self._frames: Counter[str] = Counter()
         self._objects: Counter[str] = Counter()
         self._track_frames: Counter[str] = Counter()
+        self._track_names: dict[str, str] = {}  # what each track was last called
+        self._name_changes: Counter[str] = Counter()
         self._timings: dict[str, array] = defaultdict(lambda: array("f"))
         self._true_labels: set[str] = set()
         self._point_names: set[str] = set()  # what the detector can call a point
@@ -78,6 +82,10 @@ class Scoreboard:
         self._objects.update(objects.names)
         self._said.update(objects.names)
         self._track_frames.update(filter(None, objects.ids))
+        for track, name in zip(objects.ids, objects.names, strict=True):
+            if track and (last := self._track_names.get(track, name)) != name:
+                self._name_changes.update((last, name))
+            self._track_names[track] = name
         self._warnings.update(answer.warnings)
         for stage, ms in answer.timing_ms.items():
             self._timings[stage].append(ms)
@@ -89,6 +97,9 @@ class Scoreboard:
         )
         if truth.coverage.kitti and truth.coverage.view:
             self._kitti.add(objects, truth.coverage.kitti, truth.coverage.view)
+        if truth.coverage.velocities is not None and answer.velocities is not None:
+            known = [velocity or (np.nan,) * 3 for velocity in truth.coverage.velocities]
+            self._motion.add(matches, answer.velocities, np.reshape(known, (-1, 3)))
         wrong = self._compare_points(answer, truth.points)
         false = (matches.outcomes == FALSE) & np.isin(matches.names, list(self._boxes.labelled))
         errors = (
@@ -120,6 +131,7 @@ class Scoreboard:
             "ap_bev": {},
             **self._boxes.figures(scored),
             **self._kitti.figures(),
+            **self._motion.figures(),
             **self._point_figures(),
             "objects": dict(self._objects.most_common()),
             "tracks": {
@@ -127,6 +139,7 @@ class Scoreboard:
                 "median_frames": int(np.median(lengths)),
                 "mean_frames": float(lengths.mean()),
                 "longest_frames": int(lengths.max()),
+                "name_changes": dict(self._name_changes.most_common()),
             },
             "timing_ms": {
                 stage: dict(
