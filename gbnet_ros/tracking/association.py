@@ -32,7 +32,7 @@ def associate(old: Tracks, new: Tracks, candidates: Candidates) -> tuple[Ints, I
     apart = np.minimum(
         *(((centres[k, near] - old["box"][:, None, :2]) ** 2).sum(-1) for k in (0, kind))
     )
-    variance = old["variance"][:, :1] + new["variance"][:, 0][near]
+    variance = (old["covariance"][:, 0, :1] + old["covariance"][:, 1, 1:2]) / 2 + new["noise"][near]
     alike = np.sqrt(old["class_probs"][:, None] * new["class_probs"][near]).sum(-1)
     cost = (
         apart / variance / 2

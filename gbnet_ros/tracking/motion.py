@@ -1,31 +1,68 @@
-"""Scene flow: the rigid motion that most tracks share, which is the sensor's own, reversed."""
+"""Moving or standing. A box's centre shifts as more comes into view, so the points decide."""
 
 import numpy as np
 
-from gbnet_ros.tracking.state import Tracks
-from gbnet_ros.utils.arrays import Floats
+from gbnet_ros.tracking.evidence import Evidence
+from gbnet_ros.tracking.filter import VELOCITY, fuse
+from gbnet_ros.tracking.state import MOVING, STANDING, UNDECIDED, Tracks
+from gbnet_ros.utils.arrays import Floats, Mask
 
-_MIN_TRACKS = 5
-_ROBUST_SCALES_M_S = (4.0, 2.0, 1.0)  # a shrinking scale lets movers drop out of the fit
-
-
-def scene_flow(tracks: Tracks, sensor_xy: Floats) -> Floats:
-    """Return m/s along x and y, and rad/s about the sensor, by reweighted least squares."""
-    if len(tracks) < _MIN_TRACKS:
-        return np.zeros(3)
-    offsets, velocities = tracks["box"][:, :2] - sensor_xy, tracks["velocity"]
-    design = np.stack([flow_at(unit, offsets) for unit in np.eye(3)], axis=-1)
-    flow = np.append(np.median(velocities, axis=0), 0)
-    for scale in _ROBUST_SCALES_M_S:
-        residuals = ((velocities - design @ flow) ** 2).sum(1)
-        weights = 1 / (tracks["variance"][:, 2] + scale**2 + residuals) ** 2
-        rows = (design * weights[:, None, None]).reshape(-1, 3).T
-        flow = np.linalg.solve(
-            rows @ design.reshape(-1, 3) + 1e-9 * np.eye(3), rows @ velocities.ravel()
-        )
-    return flow
+_START_M_S, _STOP_M_S = 0.5, 0.3
+_SIGNIFICANT = 2.0  # standard deviations of the velocity
+# How long the evidence must last: leaves and changing clusters mimic it for a moment.
+_CONFIRM_S, _CONFIRM_AMODAL_S = 0.35, 0.15
+_UNSUPPORTED_S = 0.5  # how long what has no amodal box stays moving without evidence
+_STILL_SHARE, _STILL_M_S = 0.4, 0.4  # so much in the same place, and none displaced, stands still
+# Against the sky no ray returns. There, it is enough to be fast and in no place for long.
+_ELSEWHERE_SHARE, _FAST_M_S = 0.15, 1.0
+_PERSON_M = 1.3  # what is so short is always measured, as it sets off before it leaves its place
+_MAX_MEASURED = 48  # objects in one cloud, nearest first; the others have only their boxes
+_DOUBTFUL_STILLNESS = 0.25  # of what could move, such as a car, until it is known to stand
 
 
-def flow_at(flow: Floats, offsets: Floats) -> Floats:
-    """Return the velocity [K, 2] of standing things at `offsets` from the sensor."""
-    return flow[:2] + flow[2] * offsets[:, ::-1] * (-1, 1)
+def measure_motion(tracks: Tracks, expected: Floats, evidence: Evidence, step_s: float) -> None:
+    """Update the velocity and the verdict of this cloud's tracks, one for each of its objects."""
+    seen, was_moving = tracks["hits"] > 1, tracks["motion"] == MOVING
+    occupancy = evidence.occupancy(tracks["id"])
+    still = ~occupancy.displaced & (occupancy.occupied > _STILL_SHARE) & ~was_moving
+    still &= evidence.is_grounded & ~_is_person(tracks)
+    measured = np.flatnonzero(seen & ~still)[:_MAX_MEASURED]
+    velocities = np.zeros((len(tracks), 2))
+    information = (still & seen)[:, None, None] * np.eye(2) / _STILL_M_S**2
+    velocities[measured], information[measured] = evidence.velocities(
+        measured, tracks["id"][measured], expected[measured]
+    )
+    fuse(tracks, VELOCITY, velocities, information)
+    if not evidence.is_grounded:
+        tracks["motion"], tracks["evidence_s"] = UNDECIDED, 0
+        return
+
+    velocity, amodal = tracks["velocity"], tracks["amodal"]
+    speed = np.hypot(velocity[:, 0], velocity[:, 1])
+    variance = np.einsum("ki,kij,kj->k", velocity, tracks["covariance"][:, 2:, 2:], velocity)
+    significant = speed**4 > _SIGNIFICANT**2 * variance
+    elsewhere = amodal & (occupancy.occupied < _ELSEWHERE_SHARE) & (speed > _FAST_M_S)
+    shown = occupancy.displaced | elsewhere
+    supported = np.where(was_moving, shown, significant & (speed > _START_M_S) & (shown | amodal))
+    # Time with evidence counts up from zero, and time without it counts down.
+    run_s = tracks["evidence_s"]
+    run_s[:] = np.where(supported, run_s.clip(0) + step_s, run_s.clip(None, 0) - step_s)
+    starts = shown & (run_s > np.where(amodal | occupancy.plainly, _CONFIRM_AMODAL_S, _CONFIRM_S))
+    goes_on = (speed > _STOP_M_S) & ((run_s > -_UNSUPPORTED_S) | (amodal & significant))
+    in_doubt = (tracks["motion"] == UNDECIDED) & (
+        ~seen | supported | (amodal & shown & (tracks["hits"] < 5))
+    )
+    tracks["motion"] = np.where(
+        np.where(was_moving, goes_on, starts), MOVING, np.where(in_doubt, UNDECIDED, STANDING)
+    )
+
+
+def stillness(tracks: Tracks) -> Floats:
+    """Return how far each track can serve as a landmark, from 0 to 1."""
+    doubtful = tracks["amodal"] & (tracks["motion"] != STANDING)
+    is_fit = (tracks["motion"] != MOVING) & ~_is_person(tracks)
+    return np.where(doubtful, _DOUBTFUL_STILLNESS, 1.0) * is_fit
+
+
+def _is_person(tracks: Tracks) -> Mask:
+    return np.asarray(tracks["amodal"] & (tracks["box"][:, 3] < _PERSON_M))

@@ -1,17 +1,36 @@
 """The tracks' state, as one structured array."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
 Tracks = NDArray[np.void]
+#: The values of a track's `motion`.
+UNDECIDED, STANDING, MOVING = range(3)
 
 
 def empty_tracks(count: int, classes: int) -> Tracks:
+    return np.zeros(count, _layout(classes))
+
+
+def join(first: Tracks, second: Tracks) -> Tracks:
+    """Concatenate as bytes, which is many times faster than field by field."""
+    return np.concatenate([first.view(np.uint8), second.view(np.uint8)]).view(first.dtype)
+
+
+@cache
+def _layout(classes: int) -> np.dtype[np.void]:
     layout = [
         ("id", np.int64),
         ("box", float, 7),
         ("velocity", float, 2),
-        ("variance", float, 3),  # of position, between the two, of velocity; alike for x and y
+        ("covariance", float, (4, 4)),  # of x, y and the velocity
+        ("noise", float),  # the variance of the centre as last measured
+        ("motion", np.int64),
+        ("evidence_s", float),  # how long there has been evidence of motion; if negative, none
+        ("class", np.int64),
+        ("score", float),
         ("class_probs", float, (classes,)),
         ("box_quality", float),
         ("class_weight", float),  # the evidence behind the last two
@@ -22,4 +41,4 @@ def empty_tracks(count: int, classes: int) -> Tracks:
         ("misses", np.int64),  # frames since the last hit, this one included
         ("unseen_s", float),
     ]
-    return np.zeros(count, np.dtype(layout, align=True))
+    return np.dtype(layout, align=True)

@@ -35,12 +35,16 @@ def manoeuvre(
     speed_m_s: float = 8.0,
     yaw_rad: float = 0.2,
     rate_hz: float = 10.0,
+    waiting: float = 0.5,
     seed: int = 0,
 ) -> Iterator[Moment]:
-    """Drive along x through the origin, turning `yaw_rad` each way. Half the walkers wait."""
+    """Drive along x through the origin, turning `yaw_rad` each way.
+
+    A share `waiting` of the walkers stand at first.
+    """
     rng, duration_s = np.random.default_rng(seed), frames / rate_hz
     walks = np.array([thing.name == "pedestrian" for thing in world.things])
-    waits = walks & (rng.random(len(walks)) < 0.5)
+    waits = walks & (rng.random(len(walks)) < waiting)
     start_s = np.where(waits, rng.uniform(0.3, 0.7, len(walks)) * duration_s, -np.inf)
     phases = rng.uniform(0, 2 * np.pi, len(walks))
     full = np.array([thing.velocity for thing in world.things])
