@@ -51,7 +51,7 @@ class Pipeline:
         semantics = self._labeller.label(frame, timer)
         candidates = self._detector.detect(frame, semantics.shell, timer)
         instances = assign_points(frame, semantics, candidates, self._detector.class_map, timer)
-        instances, tracked = self._tracking.update(cloud, pose, frame, instances)
+        instances, tracked = self._tracking.update(cloud, pose, frame, instances, self.transforms)
         self._preprocessor.observe_tracks(frame, tracked.ids, tracked.boxes)
         timer.lap("track")
         return self._results.build(cloud, pose, frame, semantics, instances, tracked, timer)

@@ -1,5 +1,6 @@
 """From the stages' arrays to a `Result` in the cloud's own frame."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -12,12 +13,12 @@ from gbnet_ros.preprocess.diagnosis import blindness, frame_warnings
 from gbnet_ros.preprocess.frame import PreprocessedFrame
 from gbnet_ros.preprocess.preprocessor import ENVIRONMENTS
 from gbnet_ros.preprocess.sensor_pose import SensorPose
-from gbnet_ros.result import NOISE, UNKNOWN, UNLABELED, Detection, Result
+from gbnet_ros.result import NOISE, UNKNOWN, UNLABELED, Detection, Result, Vector
 from gbnet_ros.segmentation.parts import NO_PART, PartLabeller
 from gbnet_ros.segmentation.point_labels import label_points, make_legend
 from gbnet_ros.segmentation.semantics import SemanticLabels
-from gbnet_ros.tracking.tracker import Tracked
-from gbnet_ros.utils.arrays import Ints, Mask
+from gbnet_ros.tracking.stage import Tracked
+from gbnet_ros.utils.arrays import Floats, Ints, Mask
 from gbnet_ros.utils.timing import StageTimer
 
 
@@ -42,7 +43,7 @@ class ResultBuilder:
         timer: StageTimer,
     ) -> Result:
         count, classes = len(cloud.xyz), tracked.classes
-        shown = np.isin(self._names, frame.config.objects.classes or self._names)[classes]
+        shown = self._is_shown(tracked, frame.config)
         labels, ids = label_points(
             frame, semantics, instances, classes, tracked.ids * shown, self.legend
         )
@@ -56,7 +57,8 @@ class ResultBuilder:
         parts: Ints = np.zeros(count, np.uint32)
         if self._parts:
             parts = frame.scatter(self._parts.label(instances, classes, len(frame.points)), count)
-        objects = self._detections(tracked, shown, frame.level)
+        objects = self._detections(tracked, frame.config, frame.level)
+        hidden = tracked.hidden and self._detections(tracked.hidden, frame.config, frame.level)
         skipped = {
             "points_missing_or_out_of_range": count - len(frame.rows),
             "points_cropped_or_isolated": unlabeled,
@@ -79,19 +81,27 @@ class ResultBuilder:
             skipped=skipped,
             warnings=cloud.warnings
             + pose.warnings
+            + tracked.warnings
             + frame_warnings(cloud, frame, pose.up_is_known),
             error=cloud.error or blindness(cloud, frame),
             timing_ms=timer.close(),
             clusters=instances.clusters,
             cluster_ids=tracked.ids[instances.owners],
+            hidden=tuple(hidden or ()),
             to_fixed=pose.to_fixed if frame.config.frames.fixed and not pose.warnings else None,
         )
 
-    def _detections(self, tracked: Tracked, shown: Mask, level: Level) -> list[Detection]:
+    def _detections(self, tracked: Tracked, config: Config, level: Level) -> list[Detection]:
+        shown = self._is_shown(tracked, config)
         if not shown.any():
             return []
         poses = posed(tracked.boxes[shown], level)
-        velocities = (tracked.velocities[shown] @ level.rotation[:2]).round(3).tolist()
+        velocities, over_ground = (
+            _known((values[shown] @ level.rotation[:2]).round(3))
+            for values in (tracked.velocities, tracked.ground_velocities)
+        )
+        moving = zip(tracked.moving[shown].tolist(), over_ground, strict=True)
+        of_centre, of_velocity = tracked.variances[shown].T.tolist()
         return list(
             map(
                 Detection,
@@ -101,6 +111,17 @@ class ResultBuilder:
                 map(tuple, poses[:, :3].round(4).tolist()),
                 map(tuple, poses[:, 3:6].round(4).tolist()),
                 map(tuple, poses[:, 6:].round(8).tolist()),
-                (tuple(v) if v[0] == v[0] else None for v in velocities),  # NaN: not yet known
+                velocities,
+                (None if velocity is None else flag for flag, velocity in moving),
+                over_ground,
+                of_centre,
+                (None if math.isnan(variance) else variance for variance in of_velocity),
             )
         )
+
+    def _is_shown(self, tracked: Tracked, config: Config) -> Mask:
+        return np.isin(self._names, config.objects.classes or self._names)[tracked.classes]
+
+
+def _known(vectors: Floats) -> list[Vector | None]:
+    return [None if math.isnan(x) else (x, y, z) for x, y, z in vectors.tolist()]

@@ -54,7 +54,7 @@ class World:
         elevations = np.radians(np.linspace(lidar.lowest_deg, lidar.highest_deg, lidar.beams))
         xyz, solids, rays = _cast(
             (self._planes, self._starts, self._bounds, self._materials, origins[self._owners]),
-            (elevations, lidar.columns, lidar.range_m, lidar.noise_m),
+            (elevations, lidar.columns, float(lidar.range_m), lidar.noise_m),
             seed,
         )
         boxes = self._boxes.copy()
