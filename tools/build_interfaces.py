@@ -1,7 +1,7 @@
-"""Generate vision_msgs and tf2_msgs into this venv, for the ROS wheels, which lack them.
+"""Generate message packages into this venv, for the ROS wheels, which lack them.
 
-A machine with a ROS distribution has the real packages and does not need this. Folders given as
-arguments are built instead.
+A machine with a ROS distribution has the real packages and does not need this. With no arguments it
+builds those that the node needs. An argument is a folder, or a package in gbnet_ros/io/definitions.
 """
 
 import importlib.util
@@ -18,15 +18,17 @@ import numpy as np
 
 DEFINITIONS = Path(__file__).resolve().parents[1] / "gbnet_ros/io/definitions"
 PREFIX = Path(sys.prefix)
+NEEDED = ("tf2_msgs", "vision_msgs")
 
 CMAKE = """cmake_minimum_required(VERSION 3.20)
 project({name})
 find_package(ament_cmake REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
-find_package(std_msgs REQUIRED)
-find_package(geometry_msgs REQUIRED)
+foreach(dependency {dependencies})
+  find_package(${{dependency}} REQUIRED)
+endforeach()
 file(GLOB messages RELATIVE ${{CMAKE_SOURCE_DIR}} msg/*.msg)
-rosidl_generate_interfaces({name} ${{messages}} DEPENDENCIES std_msgs geometry_msgs)
+rosidl_generate_interfaces({name} ${{messages}} DEPENDENCIES {dependencies})
 ament_package()
 """
 MANIFEST = """<package format="3">
@@ -50,9 +52,28 @@ def relocate_wheels() -> None:
             path.write_text(moved)
 
 
+def dependencies(package: Path) -> list[str]:
+    """Return the other packages whose types this one's fields have."""
+    text = "\n".join(path.read_text() for path in package.glob("msg/*.msg"))
+    return sorted(set(re.findall(r"^(\w+)/", text, re.MULTILINE)) - {package.name})
+
+
+def generate(package: Path) -> None:
+    if importlib.util.find_spec(package.name) is None:
+        for name in dependencies(package):
+            if (DEFINITIONS / name).is_dir():
+                generate(DEFINITIONS / name)
+        print(f"Generating {package.name}")
+        with tempfile.TemporaryDirectory() as folder:
+            build(package, Path(folder))
+        importlib.invalidate_caches()
+
+
 def build(package: Path, source: Path) -> None:
     shutil.copytree(package / "msg", source / "msg")
-    (source / "CMakeLists.txt").write_text(CMAKE.format(name=package.name))
+    (source / "CMakeLists.txt").write_text(
+        CMAKE.format(name=package.name, dependencies=" ".join(dependencies(package)))
+    )
     (source / "package.xml").write_text(MANIFEST.format(name=package.name))
     options = {
         "CMAKE_INSTALL_PREFIX": PREFIX,
@@ -88,11 +109,8 @@ def build(package: Path, source: Path) -> None:
 
 def main() -> None:
     relocate_wheels()
-    for package in map(Path, sys.argv[1:]) if sys.argv[1:] else sorted(DEFINITIONS.iterdir()):
-        if importlib.util.find_spec(package.name) is None:
-            print(f"Generating {package.name}")
-            with tempfile.TemporaryDirectory() as folder:
-                build(package, Path(folder))
+    for name in sys.argv[1:] or NEEDED:
+        generate(Path(name) if Path(name, "msg").is_dir() else DEFINITIONS / name)
 
 
 if __name__ == "__main__":

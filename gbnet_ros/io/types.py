@@ -13,13 +13,17 @@ CLOUD = "sensor_msgs/msg/PointCloud2"
 TF = "tf2_msgs/msg/TFMessage"
 DETECTIONS = "vision_msgs/msg/Detection3DArray"
 LABEL_INFO = "vision_msgs/msg/LabelInfo"
+GRID = "nav_msgs/msg/OccupancyGrid"
+TRACKED_OBJECTS = "autoware_perception_msgs/msg/TrackedObjects"
+COLLISION_OBJECT = "moveit_msgs/msg/CollisionObject"
 STRING = "std_msgs/msg/String"
 _DEFINITIONS = Path(__file__).parent / "definitions"
 
 # Every type that we use has the same wire format from Humble on.
 STORE = get_typestore(Stores.ROS2_JAZZY)
-for _path in sorted((_DEFINITIONS / "vision_msgs/msg").glob("*.msg")):
-    STORE.register(get_types_from_msg(_path.read_text(), f"vision_msgs/msg/{_path.stem}"))
+for _path in sorted(_DEFINITIONS.glob("*/msg/*.msg")):
+    if (_kind := f"{_path.parts[-3]}/msg/{_path.stem}") not in STORE.types:
+        STORE.register(get_types_from_msg(_path.read_text(), _kind))
 
 #: Message classes by their short names, as in `msg.Header`.
 msg: Any = SimpleNamespace(**{name.rpartition("/")[2]: kind for name, kind in STORE.types.items()})

@@ -5,6 +5,7 @@ import struct
 from functools import cache
 
 from gbnet_ros.outputs import cdr
+from gbnet_ros.outputs.output_frame import OutputFrame
 from gbnet_ros.outputs.palette import colour
 from gbnet_ros.result import Detection, Result, Vector
 
@@ -28,7 +29,8 @@ _NO_MESH = _BLANK + _BLANK + _NONE + bytes(4)
 
 def markers(result: Result) -> bytes:
     """Replace all markers: box, name and arrow for salient objects, a faint box for others."""
-    message, header, up = cdr.Message(), cdr.header(result.cloud), result.level.up.tolist()
+    frame = OutputFrame.of(result)
+    message, header, up = cdr.Message(), cdr.header(frame.cloud), frame.up.tolist()
     message += _NONE  # The count, known at the end.
     total, scale = 0, result.legend.scale
     text_m = _STREET_TEXT_M / scale**_TEXT_SHRINK
@@ -61,7 +63,7 @@ def markers(result: Result) -> bytes:
         message.extend(_NO_TEXTURE + cdr.string(text) + _NO_MESH)
 
     add("", Detection(0, "", 0, _ORIGIN, _ORIGIN, _UPRIGHT, None), _CUBE, _ORIGIN, (1, 1, 1), 0)
-    for found in result.objects:
+    for found in frame.objects(result.objects):
         if found.name not in result.legend.salient:
             add("scenery", found, _CUBE, found.center, found.size, _SCENERY_ALPHA)
             continue
@@ -71,8 +73,9 @@ def markers(result: Result) -> bytes:
         add("boxes", found, _CUBE, found.center, found.size, _BOX_ALPHA)
         # RViz draws a space far too wide, so the id gets a line of its own.
         add("names", found, _TEXT, (x, y, z), (text_m,) * 3, 1, text=f"{found.name}\n#{found.id}")
-        if found.velocity and math.hypot(*found.velocity) >= _MIN_ARROW_M_S / scale:
-            x, y, z = (speed * _ARROW_S for speed in found.velocity)
+        velocity = found.velocity if found.moving is None else found.ground_velocity
+        if velocity and math.hypot(*velocity) >= _MIN_ARROW_M_S / scale:
+            x, y, z = (speed * _ARROW_S for speed in velocity)
             add(
                 "velocities",
                 found,

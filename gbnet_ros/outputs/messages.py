@@ -2,21 +2,27 @@
 
 import struct
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gbnet_ros.cloud import Cloud
 from gbnet_ros.io import pointcloud2
-from gbnet_ros.io.types import CLOUD, DETECTIONS, msg, serialise
+from gbnet_ros.io.types import CLOUD, DETECTIONS, GRID, msg, serialise
 from gbnet_ros.outputs import cdr
+from gbnet_ros.outputs.covariance import pose_covariances
+from gbnet_ros.outputs.grid import grid
+from gbnet_ros.outputs.grid_memory import GridMemory
 from gbnet_ros.outputs.markers import markers
+from gbnet_ros.outputs.obstacles import obstacle_points
+from gbnet_ros.outputs.output_frame import OutputFrame
 from gbnet_ros.outputs.palette import ID_COLOURS, colour
 from gbnet_ros.result import UNKNOWN, Legend, Result
+from gbnet_ros.utils.arrays import Floats
 
 _STILL = msg.Vector3(0.0, 0.0, 0.0)
-# score, pose, a covariance of zeros; then the box's pose and size
-_HYPOTHESIS_AND_BOX = struct.Struct("<8d288x10d")
+_HYPOTHESIS_AND_BOX = struct.Struct("<8d288s10d")  # score, pose, covariance; the box's pose, size
 
 
 class Output(NamedTuple):
@@ -25,28 +31,35 @@ class Output(NamedTuple):
 
 
 def detections(result: Result) -> bytes:
-    return boxes(result.cloud, result.objects)
+    frame = OutputFrame.of(result)
+    objects = frame.objects(result.objects)
+    return boxes(frame.cloud, objects, pose_covariances(objects, frame.up))
 
 
-def boxes(cloud: Cloud, objects: Sequence[tuple[Any, ...]]) -> bytes:
+def boxes(
+    cloud: Cloud, objects: Sequence[tuple[Any, ...]], covariances: Floats | None = None
+) -> bytes:
     """Return a Detection3DArray with the cloud's header. Objects are laid out as `Detection`."""
     message, header = cdr.Message(), cdr.header(cloud)
     message += header + cdr.count(len(objects))
     opening = header + cdr.count(1)
-    for number, name, score, center, size, orientation, *_ in objects:
+    for row, (number, name, score, center, size, orientation, *_) in enumerate(objects):
         message += opening + cdr.string(name)
         pose = center + orientation
+        covariance = b"" if covariances is None else covariances[row].tobytes()
         message.doubles(
-            _HYPOTHESIS_AND_BOX.pack(score, *pose, *pose, *size) + cdr.string(str(number))
+            _HYPOTHESIS_AND_BOX.pack(score, *pose, covariance, *pose, *size)
+            + cdr.string(str(number))
         )
     return bytes(message)
 
 
 def tracks(result: Result) -> bytes:
     """The objects whose velocity is known."""
-    known = [(found, found.velocity) for found in result.objects if found.velocity is not None]
+    frame = OutputFrame.of(result)
+    known = [(f, f.velocity) for f in frame.objects(result.objects) if f.velocity is not None]
     state = msg.MultiDOFJointState(
-        header=pointcloud2.header_of(result.cloud),
+        header=pointcloud2.header_of(frame.cloud),
         joint_names=[str(found.id) for found, _ in known],
         transforms=[
             msg.Transform(msg.Vector3(*f.center), msg.Quaternion(*f.orientation)) for f, _ in known
@@ -78,7 +91,7 @@ def _packed(colours: Sequence[tuple[int, ...]]) -> np.ndarray:
 
 def labeled_points(result: Result) -> bytes:
     cloud = pointcloud2.encode(
-        result.cloud,
+        OutputFrame.of(result).moved_cloud(),
         rgb=point_colours(result).view(np.float32),
         label=result.labels,
         instance=result.instances,
@@ -105,7 +118,14 @@ LATCHED = ("label_info", "part_info")
 #: What is published for each cloud, the most urgent first.
 OUTPUTS = {
     "detections": Output(DETECTIONS, detections),
+    "obstacle_points": Output(CLOUD, obstacle_points),
+    "grid": Output(GRID, grid),
     "tracks": Output("sensor_msgs/msg/MultiDOFJointState", tracks),
     "markers": Output("visualization_msgs/msg/MarkerArray", markers),
     "labeled_points": Output(CLOUD, labeled_points),
 }
+
+
+def sequence_outputs() -> dict[str, Output]:
+    """Return `OUTPUTS` for the successive results of one sensor, whose grid has a memory."""
+    return OUTPUTS | {"grid": Output(GRID, partial(grid, memory=GridMemory()))}

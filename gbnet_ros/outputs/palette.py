@@ -6,6 +6,7 @@ from functools import cache
 
 _COLOURS = {
     "unlabeled": (70, 74, 84),
+    "noise": (84, 66, 92),
     "ground": (96, 106, 126),
     "car": (56, 178, 255),
     "truck": (178, 132, 255),

@@ -15,7 +15,7 @@ from gbnet_ros.geometry.boxes import corners, turn
 from gbnet_ros.outputs.messages import point_colours
 from gbnet_ros.outputs.palette import colour
 from gbnet_ros.outputs.staging import write_whole
-from gbnet_ros.result import BACKGROUND, GROUND, UNKNOWN, UNLABELED, Detection, Result
+from gbnet_ros.result import BACKGROUND, GROUND, NOISE, UNKNOWN, UNLABELED, Detection, Result
 from gbnet_ros.utils.arrays import Floats, Ints
 
 _PANEL = (900, 840)  # pixels, width and height
@@ -52,7 +52,8 @@ def draw_preview(result: Result, title: str, path: Path) -> None:
 
     width, height = 2 * _PANEL[0], _PANEL[1] + _BANNER
     figure = Figure((width / 100, height / 100), dpi=100, facecolor=_hex(_BACKGROUND))
-    framed = (result.labels[shown] != GROUND) & ~result.is_labelled(BACKGROUND)[shown]
+    unframed = result.is_labelled(BACKGROUND) | result.is_labelled(NOISE)
+    framed = (result.labels[shown] != GROUND) & ~unframed[shown]
     cameras, bar_m = _cameras(points[framed] if framed.any() else points, boxes)
     if result.legend.scale > 1 and len(points):  # Indoors, things are tall beside their distances.
         cameras = _indoor_cameras(points[framed] if framed.any() else points, boxes)

@@ -59,11 +59,12 @@ class ResultFolder:
     def __init__(self, folder: Path, config: Config) -> None:
         self._folder, self._config = folder, config
         self._stack = ExitStack()
+        self._outputs = messages.sequence_outputs()
         self._is_open = False
         self._pictured: tuple[tuple[int, int], Result, str] | None = None
 
     def write(self, result: Result, source: str, time_ns: int) -> None:
-        topics = {name: (out.kind, out.serialise(result)) for name, out in messages.OUTPUTS.items()}
+        topics = {name: (out.kind, out.serialise(result)) for name, out in self._outputs.items()}
         interest = (
             sum(found.name in result.legend.salient for found in result.objects),
             len(result.objects),

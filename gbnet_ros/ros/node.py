@@ -75,8 +75,9 @@ class GbnetNode(LifecycleNode):  # type: ignore[misc]
     def on_configure(self) -> None:
         message_class(TF)
         self._outputs.close()  # A configuration that was refused may have left some.
-        self._outputs.open()
+        self._outputs.open(self.settings.config)
         self._pipeline = Pipeline(self.settings.config, transform_wait_s=_TRANSFORM_WAIT_S)
+        self._outputs.warm_up(self._pipeline.warm_up_result)
         # A full collection of all that is loaded by now would stall a frame. Garbage that is
         # frozen stays for good, so it goes first.
         gc.collect()
