@@ -36,6 +36,7 @@ setup(
         (f"share/{NAME}/hook", ["resource/programs.dsv"]),
         shared(Path("launch")),
         shared(Path("config")),
+        shared(Path("config/nav2")),
         *(shared(bundle) for bundle in sorted(Path("models").rglob("*")) if bundle.is_dir()),
     ],
     install_requires=[

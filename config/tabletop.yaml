@@ -3,3 +3,4 @@ scene: tabletop
 model: ""
 crop: {min_range_m: 0.05, max_range_m: 3.0}
 ground: {thickness_m: 0.007}
+grid: {resolution_m: 0.01, size_m: 4.0, max_gap_m: 0.05}

@@ -11,6 +11,7 @@ from gbnet_ros.utils.resources import share
 from gbnet_ros.utils.settings import Section, read_settings, validate
 
 Extent = tuple[float, float, float, float, float, float]
+_MAX_GRID_WIDTH = 4000  # cells: 16 MB a message
 
 
 class CropConfig(Section):
@@ -131,6 +132,49 @@ class FrameConfig(Section):
         description="A TF frame to track in, with z up, such as odom; empty tracks relative to "
         "the sensor.",
     )
+    publish_fixed: bool = Field(
+        False, description="Publish every topic in `frames.fixed`, and not in the cloud's frame."
+    )
+
+    @model_validator(mode="after")
+    def _has_a_frame(self) -> "FrameConfig":
+        if self.publish_fixed and not self.fixed:
+            raise ValueError("publish_fixed needs a frame: set frames.fixed, such as odom")
+        return self
+
+
+class GridConfig(Section):
+    resolution_m: float = Field(0.1, ge=0.002, le=2, description="The side of a cell of `~/grid`.")
+    size_m: float = Field(
+        40.0, ge=0.5, le=600, description="The side of the grid, with the sensor in its middle."
+    )
+    max_gap_m: float = Field(
+        3.5,
+        ge=0,
+        le=20,
+        description="The ground between two neighbouring rings is free if they are this close.",
+    )
+    max_step_m: float = Field(
+        0.08, ge=0.02, le=1, description="A higher step in the ground, such as a kerb, is occupied."
+    )
+    robot_height_m: float = Field(
+        0.0,
+        ge=0,
+        le=300,
+        description="Higher returns are left out of the grid and `~/obstacle_points`; 0 is 1.9 m, "
+        "or 0.15 m over a higher sensor.",
+    )
+
+    @property
+    def width(self) -> int:
+        """The number of cells along a side."""
+        return 2 * max(round(self.size_m / self.resolution_m / 2), 1)
+
+    @model_validator(mode="after")
+    def _is_not_huge(self) -> "GridConfig":
+        if self.width > _MAX_GRID_WIDTH:
+            raise ValueError(f"size_m may be at most {_MAX_GRID_WIDTH:,} times resolution_m")
+        return self
 
 
 class Config(Section):
@@ -171,6 +215,7 @@ class Config(Section):
     objects: ObjectConfig = ObjectConfig()
     tracking: TrackingConfig = TrackingConfig()
     frames: FrameConfig = FrameConfig()
+    grid: GridConfig = GridConfig()
 
 
 #: What a parameter file may say to the node or to ROS itself.

@@ -84,7 +84,7 @@ class Pipeline:
         self.config = config.model_copy(update={"crop": CropConfig(min_range_m=0)})
         self.reset()
         for stamp in (1, 2):
-            self.process(Cloud(xyz, stamp_ns=stamp))
+            self.warm_up_result = self.process(Cloud(xyz, stamp_ns=stamp))
         preprocess(xyz, Config(scene="room"))  # A LiDAR falls back on this indoors.
         precipitation.warm_up()
         self.config = config

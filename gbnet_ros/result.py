@@ -1,7 +1,7 @@
 """What the pipeline found in one cloud, in that cloud's own frame."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from gbnet_ros.config import Config
 from gbnet_ros.geometry.clusters import Clusters
 from gbnet_ros.geometry.level import Level
 from gbnet_ros.utils.arrays import Floats, Ints, Mask
+
+if TYPE_CHECKING:
+    from gbnet_ros.preprocess.frame import PreprocessedFrame
 
 #: The first point labels, before the model's classes. `unlabeled` is a point that was left out.
 UNLABELED, GROUND = 0, 1
@@ -49,6 +52,7 @@ class Legend:
 class Result:
     cloud: Cloud
     config: Config  # the settings that it was made with
+    frame: "PreprocessedFrame"  # its levelled points and their heights, for the grid
     level: Level
     objects: list[Detection]  # nearest first
     legend: Legend
@@ -66,6 +70,7 @@ class Result:
     #: Road users that were lost from view a moment ago, at their predicted places.
     hidden: tuple[Detection, ...] = ()
     to_fixed: Floats | None = None  # 4 x 4, into `frames.fixed`, if that is set and TF reaches it
+    upright: tuple[str, Floats] | None = None  # the TF frame that gave up, and the 4 x 4 into it
 
     def boxes(self, *, levelled: bool = False) -> Floats:
         """Return [K, 7] rows of centre, size and yaw, in the cloud's frame or the levelled one."""

@@ -70,6 +70,7 @@ class ResultBuilder:
         return Result(
             cloud=cloud,
             config=frame.config,
+            frame=frame,
             level=frame.level,
             objects=objects,
             legend=self.legend,
@@ -89,6 +90,7 @@ class ResultBuilder:
             cluster_ids=tracked.ids[instances.owners],
             hidden=tuple(hidden or ()),
             to_fixed=pose.to_fixed if frame.config.frames.fixed and not pose.warnings else None,
+            upright=pose.upright,
         )
 
     def _detections(self, tracked: Tracked, config: Config, level: Level) -> list[Detection]:

@@ -36,6 +36,7 @@ class SensorPose:
     to_fixed: Floats | None = None  # 4 x 4, into the frame to track in
     warnings: tuple[str, ...] = ()
     origin: Floats = field(default_factory=lambda: np.zeros(3))  # the sensor, in the cloud's frame
+    upright: tuple[str, Floats] | None = None  # the TF frame that gave up, and the 4 x 4 into it
 
 
 def locate_sensor(
@@ -75,9 +76,9 @@ def _orient(
     chain = transforms.chain(cloud.frame_id)
     # The ancestors' names count with a robot's prefix too, as in robot1/base_link.
     upright = [f for name in _UPRIGHT_FRAMES for f in chain[1:] if f.rpartition("/")[2] == name]
-    for matrix in (to_level, *map(lookup, upright), to_fixed):
-        if matrix is not None:
-            return SensorPose(matrix[2, :3], True, to_fixed, warnings)
+    for frame in (config.level, *upright, config.fixed):
+        if (matrix := lookup(frame)) is not None:
+            return SensorPose(matrix[2, :3], True, to_fixed, warnings, upright=(frame, matrix))
     # A driver's own tree says how the sensor is built, but not how it is mounted.
     to_root = lookup(chain[-1])
     rotation, root = (

@@ -49,6 +49,8 @@ def test_the_bag_holds_the_nodes_topics_and_agrees_with_the_lines(out):
         "detections",
         "markers",
         "labeled_points",
+        "obstacle_points",
+        "grid",
         "label_info",
         "part_info",
         "tracks",

@@ -150,4 +150,4 @@ def test_the_rviz_layout_uses_stock_displays_on_our_topics():
         for display in displays
         if "Topic" in display
     }
-    assert topics == {"markers", "labeled_points"} <= set(OUTPUTS)
+    assert topics == {"grid", "markers", "labeled_points"} <= set(OUTPUTS)
