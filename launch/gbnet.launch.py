@@ -1,5 +1,6 @@
 """Start the node, and if asked a bag and RViz."""
 
+import re
 from pathlib import Path
 
 from launch import Action, LaunchContext, LaunchDescription
@@ -9,11 +10,11 @@ from launch_ros.actions import Node
 from launch_ros.substitutions import ExecutableInPackage
 
 ARGUMENTS = {
-    "topic": ("", "The PointCloud2 topic. By default `points`, or a bag's only cloud topic."),
+    "topic": ("", "The sensor's topic, or several with commas. By default `points`, or a bag's."),
     "preset": ("", "lidar (the default), rgbd or tabletop."),
     "backend": ("", "auto (the default), tensorrt or onnxruntime."),
     "params_file": ("", "A YAML file of parameters. `preset` and `backend` win over it."),
-    "namespace": ("", "One for each sensor."),
+    "namespace": ("", "The node's namespace."),
     "bag": ("", "A bag or folder of clouds, replayed with sim time once the node is ready."),
     "rviz": ("false", "Open RViz in the sensor's frame."),
     "loop": ("", "Replay the bag without end; by default, whenever RViz is open."),
@@ -23,12 +24,14 @@ ARGUMENTS = {
 def _start(context: LaunchContext) -> list[Action]:
     given = {name: context.launch_configurations[name] for name in ARGUMENTS}
     namespace = given["namespace"].strip("/")
-    topic = given["topic"] or "points"
-    if not topic.startswith("/"):
-        topic = "/".join(["", namespace, topic] if namespace else ["", topic])
+    named = re.findall(r"[^\s,'\"\[\]]+", given["topic"])
+    prefix = f"/{namespace}/" if namespace else "/"
+    topics = [name if name.startswith("/") else prefix + name for name in named or ["points"]]
     rviz = _is_true(given["rviz"])
     sim_time = {"use_sim_time": True} if given["bag"] else {}
     overrides = {name: given[name] for name in ("preset", "backend") if given[name]} | sim_time
+    if named or given["bag"]:
+        overrides |= {"topics": topics}
     if given["params_file"]:
         overrides = {"params_file": str(Path(given["params_file"]).expanduser())} | overrides
     common = {"package": "gbnet_ros", "namespace": namespace, "output": "screen"}
@@ -36,15 +39,14 @@ def _start(context: LaunchContext) -> list[Action]:
         Node(
             executable="gbnet_node",
             parameters=[overrides],
-            remappings=[("points", topic)],
             on_exit=Shutdown(),
             **common,
         )
     ]
     if given["bag"]:
         program = perform_substitutions(context, [ExecutableInPackage("gbnet", "gbnet_ros")])
-        command = [program, "play", str(Path(given["bag"]).expanduser()), "--clock", "--to", topic]
-        command += ["--topic", given["topic"]] if given["topic"] else []
+        command = [program, "play", str(Path(given["bag"]).expanduser()), "--clock"]
+        command += ["--to", ",".join(topics), *(["--topic", ",".join(named)] if named else [])]
         command += ["--loop"] if (_is_true(given["loop"]) if given["loop"] else rviz) else []
         actions.append(
             ExecuteProcess(

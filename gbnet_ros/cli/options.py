@@ -13,7 +13,10 @@ Inputs = Annotated[
     list[Path],
     typer.Argument(metavar="INPUT...", help="A bag, a cloud file or a folder of cloud files."),
 ]
-Topic = Annotated[str | None, typer.Option(help="The bag's cloud topic, if it has several.")]
+Topic = Annotated[
+    list[str] | None,
+    typer.Option(help="The bag's topic, if it has several; repeat it to merge sensors."),
+]
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change one setting; repeatable."),

@@ -39,11 +39,11 @@ def run(
     recordings = open_recordings(inputs, topic, rate)
     output = StagedOutput(out, FILES, overwrite=overwrite, inputs=inputs, keep_incomplete=True)
     pipeline = load_pipeline(chosen)
-    tally = _Tally(sum(recording.count for recording in recordings))
+    tally, expected = _Tally(), sum(recording.count for recording in recordings)
     frames = (pair for recording in recordings for pair in replay(pipeline, recording))
     try:
         with output as staging, closing(ResultFolder(staging, chosen)) as folder:
-            for frame, result in counted(frames, tally.total):
+            for frame, result in counted(frames, expected):
                 if isinstance(result, InputError):
                     tally.unreadable.append(str(result))
                 else:
@@ -66,12 +66,15 @@ def run(
 class _Tally:
     """What became of a run's clouds."""
 
-    total: int
     times_ms: list[float] = field(default_factory=list)
     names: Counter[str] = field(default_factory=Counter)
     warnings: Counter[str] = field(default_factory=Counter)
     blind: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
+
+    @property
+    def total(self) -> int:
+        return len(self.times_ms) + len(self.unreadable)
 
     def add(self, result: "Result") -> None:
         self.times_ms.append(result.timing_ms["total"])

@@ -51,6 +51,15 @@ class Transforms:
                 frames.append(parent)
         return frames
 
+    def are_joined(self, target: str, source: str) -> bool:
+        return self._path(target, source) is not None
+
+    def can_move(self, target: str, source: str) -> bool:
+        """Tell whether the frames are joined, and by a transform that is not static."""
+        with self._changed:
+            path = self._path(target, source)
+            return path is not None and any(f not in self._static for f in path[0] + path[1])
+
     def lookup(self, target: str, source: str, at_ns: int, wait_s: float = 0.0) -> Floats | None:
         """Return the 4 x 4 matrix that takes points from `source` to `target`, if it is known.
 

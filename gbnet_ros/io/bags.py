@@ -3,7 +3,8 @@
 import re
 import struct
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,7 @@ class BagReader:
     def topics(self, kind: str) -> list[str]:
         return sorted(name for name, own in self.kinds.items() if own == kind)
 
-    def messages(self, topics: Collection[str], start_ns: int = 0) -> Iterator[Record]:
+    def messages(self, topics: Collection[str], start_ns: int = 0) -> Generator[Record, None, None]:
         if not topics:
             return
         if not self._is_indexed:
@@ -73,6 +74,10 @@ class BagReader:
                     yield salvage.inflated(Record(c.topic, c.msgtype, time_ns, raw, is_ros1))
         except Exception as error:
             raise self._refusal(error) from error
+
+    def first(self, topic: str) -> Record | None:
+        with closing(self.messages([topic])) as records:
+            return next(records, None)
 
     def _index(self) -> Any:
         return (rosbag1 if self.path.suffix == ".bag" and self.path.is_file() else rosbag2).Reader(

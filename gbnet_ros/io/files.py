@@ -8,6 +8,7 @@ import numpy as np
 from gbnet_ros.cloud import Cloud, check_size, compact
 from gbnet_ros.errors import InputError
 from gbnet_ros.io.headed_clouds import read_pcd, read_ply, xyz_of
+from gbnet_ros.io.las import read_las
 from gbnet_ros.io.text_clouds import holds_points, read_text
 from gbnet_ros.utils.arrays import Floats
 
@@ -114,6 +115,7 @@ _READERS: dict[str, Callable[[Path], Cloud]] = {
     ".ply": read_ply,
     ".bin": lambda path: Cloud(read_bin(path), frame_id="velodyne"),
     ".npy": _read_npy,
+    **dict.fromkeys((".las", ".laz"), read_las),
     **dict.fromkeys((".xyz", ".txt", ".csv"), lambda path: Cloud(compact(read_text(path)))),
 }
 SUFFIXES = tuple(_READERS)

@@ -1,6 +1,7 @@
 """sensor_msgs/PointCloud2 to and from NumPy, whatever its layout."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from gbnet_ros.utils.arrays import Floats
 
 _DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
 _CODES = {np.dtype(kind): code for code, kind in _DATATYPES.items()}
+# As in the drivers of Ouster; Velodyne; Hesai, RoboSense and Livox; Autoware; and Livox's CustomMsg.
+_TIME_FIELDS = ("t", "time", "timestamp", "time_stamp", "offset_time")
 _REMEDY = "check the driver that publishes it"
 
 
@@ -37,8 +40,22 @@ def decode(message: Any, started: float | None = None) -> Cloud:
         xyz = compact(image.reshape(-1, 3))
     elapsed_ms = (time.perf_counter() - started) * 1e3
     return Cloud(
-        xyz, message.header.frame_id, stamp_ns(message.header), rows if len(xyz) else 1, elapsed_ms
+        xyz,
+        message.header.frame_id,
+        stamp_ns(message.header),
+        rows if len(xyz) else 1,
+        elapsed_ms,
+        point_times=_point_times(message) if len(xyz) else None,
     )
+
+
+def _point_times(message: Any) -> NDArray[Any] | None:
+    names = {own.name for own in message.fields}
+    for name in _TIME_FIELDS:
+        if name in names:
+            with suppress(InputError):  # The points are of use without their times.
+                return field(message, name)
+    return None
 
 
 def header_of(cloud: Cloud) -> Any:

@@ -9,12 +9,14 @@ from typing import Any, Protocol
 
 from gbnet_ros.cloud import Cloud
 from gbnet_ros.errors import InputError
-from gbnet_ros.io import bags, files, pointcloud2
+from gbnet_ros.io import bags, files, pointcloud2, sensor_messages
+from gbnet_ros.io.bag_topics import choose_topics
+from gbnet_ros.io.depth_images import CAMERA_INFO, IMAGE, info_topics
 from gbnet_ros.io.salvage import Record
-from gbnet_ros.io.types import CLOUD, TF
+from gbnet_ros.io.sensor_messages import Cameras, split_topics
+from gbnet_ros.io.types import TF
 
 _DEFAULT_RATE_HZ = 10  # Files have no stamps, and most LiDARs turn at this rate.
-LIVOX_ADVICE = "has Livox CustomMsg: set `xfer_format: 0` in the Livox driver to get PointCloud2"
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ class Frame(Protocol):
 
 
 class Recording(Protocol):
-    topic: str
-    count: int
+    topic: str  # the first, if there are several
+    count: int  # of the messages on that topic
     is_sequence: bool  # or else its frames are unrelated
     warnings: tuple[str, ...]
 
@@ -46,7 +48,7 @@ class Recording(Protocol):
 
 
 def open_recordings(
-    paths: Sequence[Path], topic: str | None = None, rate_hz: float | None = None
+    paths: Sequence[Path], topic: str | Sequence[str] | None = None, rate_hz: float | None = None
 ) -> list[Recording]:
     """Check every input before any is read. All cloud files together make one recording."""
     recordings: list[Recording] = []
@@ -106,64 +108,62 @@ class CloudFiles:
 
 
 @dataclass(frozen=True)
-class _BagFrame:
+class BagFrame:
     source: str
     record: Record
+    cameras: Cameras
+    numbers: tuple[int, ...]  # of its messages on the bag's first topic, counted from 0
 
     @property
     def time_ns(self) -> int:
         return self.record.time_ns
 
     def cloud(self) -> Cloud:
-        started = time.perf_counter()
-        return replace(pointcloud2.decode(self.message(), started), arrival_ns=self.time_ns)
+        return sensor_messages.to_cloud(self.record, self.cameras)
 
     def message(self) -> Any:
-        return bags.content(self.record)
+        return sensor_messages.to_pointcloud2(self.record, self.cameras)
 
 
 class Bag:
     is_sequence = True
 
-    def __init__(self, reader: bags.BagReader, topic: str | None) -> None:
-        self.reader, self.warnings = reader, reader.warnings
-        self.topic = self._choose(topic)
+    def __init__(self, reader: bags.BagReader, topics: str | Sequence[str] | None) -> None:
+        self.reader = reader
+        self.topics, warnings = choose_topics(reader, split_topics(topics))
+        self.topic, self.warnings = self.topics[0], reader.warnings + warnings
         self.count = reader.counts[self.topic]
-        if not self.count:
-            raise InputError(
-                f"{reader.path} has no message on {self.topic}: record it again, or pass --topic"
-            )
+        self._info_topics = {
+            name
+            for topic in self.topics
+            if reader.kinds[topic] == IMAGE
+            for name in info_topics(topic, reader.topics(CAMERA_INFO))
+        }
 
     def events(self, offset_s: float = 0.0) -> Iterator[Frame | TransformEvent]:
-        reader, number = self.reader, 0
+        reader, counts = self.reader, dict.fromkeys(self.topics, 0)
         start = reader.start_ns + round(offset_s * 1e9)
         static = {name for name in reader.topics(TF) if name.endswith("tf_static")}
         for record in reader.messages(static):
             yield TransformEvent(start, bags.content(record), static=True)
-        for record in reader.messages({self.topic, *reader.topics(TF)} - static, start):
+        # A calibration may be recorded just after its first image, or only once.
+        cameras = Cameras(filter(None, map(reader.first, self._info_topics)))
+        wanted = {*self.topics, *self._info_topics, *reader.topics(TF)} - static
+        for record in reader.messages(wanted, start):
             if record.kind == TF:
                 yield TransformEvent(record.time_ns, bags.content(record), static=False)
+            elif record.kind == CAMERA_INFO:
+                cameras = cameras.updated(record)
             else:
-                yield _BagFrame(f"{reader.path.absolute().name}#{number}", record)
-                number += 1
-
-    def _choose(self, topic: str | None) -> str:
-        path, kinds, clouds = self.reader.path, self.reader.kinds, self.reader.topics(CLOUD)
-        matches = [name for name in clouds if topic is None or name.strip("/") == topic.strip("/")]
-        matches = sensor_topics(matches) or matches
-        if len(matches) == 1:
-            return matches[0]
-        if clouds:
-            problem = f"no PointCloud2 on {topic}" if topic else "several cloud topics"
-            raise InputError(f"{problem}; {path} has {', '.join(clouds)}: pass one as --topic")
-        if any(kind.endswith("/CustomMsg") for kind in kinds.values()):
-            raise InputError(f"{path} {LIVOX_ADVICE}")
-        raise InputError(
-            f"{path} has no PointCloud2 topic, only {', '.join(sorted(kinds)) or 'none'}: "
-            + "; ".join(["record one", *self.warnings])
-        )
+                number, is_first = counts[record.topic], record.topic == self.topic
+                source = f"{reader.path.absolute().name}{'' if is_first else record.topic}#{number}"
+                yield BagFrame(source, record, cameras, (number,) * is_first)
+                counts[record.topic] += 1
 
 
-def sensor_topics(clouds: list[str]) -> list[str]:
-    """Leave out the clouds that hold labels: the node's own, and the truth's."""
-    return [name for name in clouds if not name.endswith("/labeled_points")]
+def topics_of(recording: Recording) -> Sequence[str]:
+    return recording.topics if isinstance(recording, Bag) else [recording.topic]
+
+
+def topic_of(frame: Frame, recording: Recording) -> str:
+    return frame.record.topic if isinstance(frame, BagFrame) else recording.topic

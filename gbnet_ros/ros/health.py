@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 
+from gbnet_ros.assembly.scans import MISSING
 from gbnet_ros.result import Result
 from gbnet_ros.ros.intake import LOSS_ADVICE
 
@@ -16,7 +17,8 @@ _SILENCE_S = 3.0  # Three periods of the slowest sensors, at 1 Hz.
 _TOLERATED_LOSS = 0.1  # Tracks bridge a missing cloud in ten.
 _MAX_EVENTS = 20_000  # A window's worth at over 2 kHz.
 _TIMED_FRAMES = 30  # A window's worth at 10 Hz.
-_EVENTS = ("received", "processed", "dropped", "lost", "refused", "blind")
+_ERRORS = ("refused", "blind", "incomplete")
+_EVENTS = ("received", "processed", "dropped", "lost", *_ERRORS)
 
 
 class Health:
@@ -47,13 +49,17 @@ class Health:
         if result.error:
             self._errors["blind"] = result.error
             self.count("blind")
+        if missing := [text for text in result.warnings if text.startswith(MISSING)]:
+            self._errors["incomplete"] = "; ".join(missing)
+            self.count("incomplete")
         self.count("processed")
         with self._lock:
             self._totals.update(result.skipped)
             self._timings.append(result.timing_ms | {"publish": publish_ms})
-            self._warnings = result.warnings
+            self._warnings = tuple(text for text in result.warnings if text not in missing)
             self._latest = {
                 "frame_id": result.cloud.frame_id,
+                "sensors": len(result.cloud.sensors.starts),
                 "points": len(result.cloud.xyz),
                 "objects": len(result.objects),
                 "sensor_height_m": f"{result.level.height_m:.2f}",
@@ -63,7 +69,9 @@ class Health:
         self._errors["refused"] = reason
         self.count("refused")
 
-    def status(self, facts: dict[str, str], explain_silence: Callable[[], str]) -> DiagnosticStatus:
+    def status(
+        self, facts: dict[str, str], explain_silence: Callable[[], str], warnings: list[str]
+    ) -> DiagnosticStatus:
         now = time.monotonic()
         with self._lock:
             while self._recent and self._recent[0][0] < now - _WINDOW_S:
@@ -80,7 +88,10 @@ class Health:
             for stage in self._timings[-1] if self._timings else ():
                 values[f"{stage}_ms"] = f"{statistics.median(t[stage] for t in self._timings):.2f}"
 
-        level, problems = DiagnosticStatus.WARN, list(self._warnings if recent["processed"] else ())
+        level, problems = (
+            DiagnosticStatus.WARN,
+            [*self._warnings, *warnings] if recent["processed"] else [],
+        )
         if now - self._heard > _SILENCE_S:
             problems.append(explain_silence())
         if recent["lost"] > _TOLERATED_LOSS * recent["received"]:
@@ -92,7 +103,7 @@ class Health:
             problems.append(
                 "clouds come faster than they are processed: the newest is taken each time"
             )
-        if errors := [self._errors[event] for event in ("refused", "blind") if recent[event]]:
+        if errors := [self._errors[event] for event in _ERRORS if recent[event]]:
             level, problems = DiagnosticStatus.ERROR, errors + problems
         return DiagnosticStatus(
             level=level if problems else DiagnosticStatus.OK,

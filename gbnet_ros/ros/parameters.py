@@ -16,6 +16,8 @@ from rclpy.parameter import Parameter
 
 from gbnet_ros.config import NODE_KEYS, Config, load_config
 from gbnet_ros.errors import ConfigError
+from gbnet_ros.io.sensor_messages import split_topics
+from gbnet_ros.ros.intake import check_topic_name
 from gbnet_ros.utils.settings import bounds, fields, flatten, read_settings, validate
 
 
@@ -35,11 +37,13 @@ class Parameters:
             raise ConfigError(
                 f"bad setting 'autostart': write true or false, not {self.autostart!r}"
             )
+        self.topics = _topics(given.get("topics"))
         self.config = load_config(preset, overrides=given)
 
         for name, value, description in (
             ("preset", preset, "The settings that the other parameters start from."),
             ("params_file", params_file, "A YAML file of settings, plain or in ROS's form."),
+            ("topics", self.topics, "The sensors' topics. Results are in the first one's frame."),
             ("autostart", self.autostart, "Configure and activate with no lifecycle manager."),
         ):
             node.declare_parameter(
@@ -63,6 +67,16 @@ class Parameters:
             return SetParametersResult(successful=False, reason=str(error))
         self.config = config
         return SetParametersResult(successful=True)
+
+
+def _topics(given: object) -> list[str]:
+    listed = given if isinstance(given, list) else [given or ""]
+    if not all(isinstance(name, str) for name in listed):
+        raise ConfigError(f"bad setting 'topics': write a list of topic names, not {given!r}")
+    names = split_topics(listed) or ["points"]
+    for name in names:
+        check_topic_name(name)
+    return names
 
 
 def _settings(parameters: Sequence[Parameter]) -> dict[str, Any]:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from rclpy.duration import Duration
-from rclpy.exceptions import InvalidTopicNameException
 from rclpy.node import Node
 
-from gbnet_ros.errors import ConfigError, InputError
-from gbnet_ros.io.recordings import Recording, TransformEvent
+from gbnet_ros.errors import InputError
+from gbnet_ros.io.recordings import Recording, TransformEvent, topic_of, topics_of
 from gbnet_ros.io.types import CLOUD, STORE, TF, msg, serialise, time_of
+from gbnet_ros.ros.intake import check_topic_name
 from gbnet_ros.ros.process import TF_DEPTH, latched, message_class
 
 _CLOCK_PERIOD_S = 0.02  # About the 40 Hz of `ros2 bag play --clock`.
@@ -25,15 +25,18 @@ _CLOUD_DEPTH = 10  # A second of scans, to resend from.
 
 
 class Player:
-    def __init__(self, topic: str, stop: threading.Event, *, speed: float, clock: bool) -> None:
+    """Each recording's topics go to `topics` in order; those beyond go to the last."""
+
+    def __init__(
+        self, topics: list[str], stop: threading.Event, *, speed: float, clock: bool
+    ) -> None:
         self._node = node = Node("gbnet_play", start_parameter_services=False)
         self._stop, self._speed = stop, speed
-        try:
-            self._clouds = node.create_publisher(message_class(CLOUD), topic, _CLOUD_DEPTH)
-        except InvalidTopicNameException as error:
-            raise ConfigError(
-                f"'{topic}' is not a topic name: use letters, digits, _ and /"
-            ) from error
+        for topic in topics:
+            check_topic_name(topic)
+        self._clouds = [
+            node.create_publisher(message_class(CLOUD), t, _CLOUD_DEPTH) for t in topics
+        ]
         self._moving = node.create_publisher(message_class(TF), "/tf", TF_DEPTH)
         self._static = node.create_publisher(message_class(TF), "/tf_static", latched())
         self._clock = (
@@ -44,9 +47,11 @@ class Player:
         self._known: dict[str, Any] = {}
 
     def wait_for_subscriber(self) -> None:
-        self._node.get_logger().info(f"waiting for a subscriber on {self._clouds.topic_name}")
-        while not self._clouds.get_subscription_count() and not self._stop.wait(_POLL_S):
-            pass
+        names = ", ".join(clouds.topic_name for clouds in self._clouds)
+        self._node.get_logger().info(f"waiting for a subscriber on {names}")
+        while not any(clouds.get_subscription_count() for clouds in self._clouds):
+            if self._stop.wait(_POLL_S):
+                break
         # The other side may learn of us seconds later, and would then get the first clouds in a
         # burst. Its acknowledgement of an empty message shows that it has.
         self._stop.wait(_SETTLE_S)
@@ -67,7 +72,8 @@ class Player:
                 )
             if not loop or self._stop.wait(_LOOP_PAUSE_S):
                 break
-        self._clouds.wait_for_all_acked(Duration(seconds=_DRAIN_S))
+        for clouds in self._clouds:
+            clouds.wait_for_all_acked(Duration(seconds=_DRAIN_S))
         return total
 
     def _play(self, recording: Recording, offset_s: float) -> int:
@@ -88,8 +94,12 @@ class Player:
             origin = origin or (time.monotonic() + _LEAD_S, event.time_ns)
             if not self._wait_until(event.time_ns, *origin):
                 break
-            (self._moving if moving else self._clouds).publish(raw)
-            count += not moving
+            if isinstance(event, TransformEvent):
+                self._moving.publish(raw)
+            else:
+                place = topics_of(recording).index(topic_of(event, recording))
+                self._clouds[min(place, len(self._clouds) - 1)].publish(raw)
+                count += 1
         return count
 
     def _wait_until(self, time_ns: int, started_s: float, first_ns: int) -> bool:

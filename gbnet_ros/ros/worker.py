@@ -16,10 +16,10 @@ class NewestFirst(Generic[_Item]):
         self._thread = threading.Thread(target=self._serve, name="gbnet_worker", daemon=True)
         self._thread.start()
 
-    def offer(self, item: _Item) -> bool:
-        """Return whether an item that was still waiting has been dropped for this one."""
+    def offer(self, item: _Item) -> _Item | None:
+        """Return the item that was still waiting, and has been dropped for this one."""
         with self._changed:
-            dropped, self._waiting = self._waiting is not None, item
+            dropped, self._waiting = self._waiting, item
             self._changed.notify()
         return dropped
 
