@@ -31,7 +31,7 @@ def _start(context: LaunchContext) -> list[Action]:
     sim_time = {"use_sim_time": True} if given["bag"] else {}
     overrides = {name: given[name] for name in ("preset", "backend") if given[name]} | sim_time
     if named or given["bag"]:
-        overrides |= {"topics": topics}
+        overrides |= {"topics": ",".join(topics)}
     if given["params_file"]:
         overrides = {"params_file": str(Path(given["params_file"]).expanduser())} | overrides
     common = {"package": "gbnet_ros", "namespace": namespace, "output": "screen"}

@@ -15,7 +15,7 @@ from gbnet_ros.utils.arrays import Floats
 
 _DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
 _CODES = {np.dtype(kind): code for code, kind in _DATATYPES.items()}
-# As in the drivers of Ouster; Velodyne; Hesai, RoboSense and Livox; Autoware; and Livox's CustomMsg.
+# The names used by Ouster; Velodyne; Hesai, RoboSense and Livox; Autoware; and Livox's CustomMsg.
 _TIME_FIELDS = ("t", "time", "timestamp", "time_stamp", "offset_time")
 _REMEDY = "check the driver that publishes it"
 

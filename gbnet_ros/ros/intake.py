@@ -1,4 +1,4 @@
-"""A sensor's subscription, whose type and QoS follow its publishers. It can say why it is silent."""
+"""Subscriptions that take their publishers' type and QoS, and can say why they are silent."""
 
 from collections.abc import Callable
 from contextlib import suppress
