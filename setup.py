@@ -44,6 +44,7 @@ setup(
         # Numba imports any `coverage` that it sees, and fails on the one that apt's colcon brings.
         "coverage>=7.6.1",
         "jinja2>=3",
+        "laspy[lazrs]>=2.4",
         "lz4",
         "matplotlib>=3.7",
         "mcap>=1.2",

@@ -54,6 +54,9 @@ class Cloud:
     sensors: Sensors = field(default_factory=Sensors)
     warnings: tuple[str, ...] = ()  # from its assembly, such as that a sensor is missing
     error: str = ""  # why some sensor's returns are not in it, though that sensor sends them
+    point_times: NDArray[Any] | None = None  # N values, in the driver's own unit and epoch
+    #: [N, 3] before deskewing, if it was done. What the robot carries stands still only in these.
+    measured_xyz: Floats | None = None
 
 
 def check_size(source: object, count: int) -> None:

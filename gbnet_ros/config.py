@@ -132,6 +132,11 @@ class FrameConfig(Section):
         description="A TF frame to track in, with z up, such as odom; empty tracks relative to "
         "the sensor.",
     )
+    deskew: bool = Field(
+        True,
+        description="Undo the sensor's motion within a sweep, where points have times and TF has "
+        "poses. Turn it off for clouds that are deskewed already.",
+    )
     publish_fixed: bool = Field(
         False, description="Publish every topic in `frames.fixed`, and not in the cloud's frame."
     )
@@ -219,7 +224,13 @@ class Config(Section):
 
 
 #: What a parameter file may say to the node or to ROS itself.
-NODE_KEYS = ("autostart", "use_sim_time", "start_type_description_service", "qos_overrides.")
+NODE_KEYS = (
+    "topics",
+    "autostart",
+    "use_sim_time",
+    "start_type_description_service",
+    "qos_overrides.",
+)
 
 
 def load_config(

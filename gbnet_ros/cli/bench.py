@@ -84,7 +84,7 @@ def bench(
 
 
 def _drives(
-    inputs: list[Path] | None, topic: str | None, frames: int
+    inputs: list[Path] | None, topic: list[str] | None, frames: int
 ) -> dict[str, Callable[[], Any]]:
     from gbnet_ros.io.recordings import TransformEvent, open_recordings
     from gbnet_training.simulation.sensors import SENSORS, sensor_clouds

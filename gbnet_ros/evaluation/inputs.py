@@ -17,7 +17,8 @@ from gbnet_ros.evaluation.recorded import RecordedAnswers, RecordedTruth, times_
 from gbnet_ros.evaluation.scoreboard import Gaps
 from gbnet_ros.io import bags
 from gbnet_ros.io.bags import BagReader
-from gbnet_ros.io.recordings import Bag, Recording, open_recordings, sensor_topics
+from gbnet_ros.io.recordings import Bag, BagFrame, Recording, open_recordings
+from gbnet_ros.io.sensor_messages import sensor_topics, split_topics
 from gbnet_ros.io.types import CLOUD, DETECTIONS
 from gbnet_ros.pipeline import Pipeline
 from gbnet_ros.replay import replay
@@ -47,12 +48,16 @@ class EvaluationInput:
         self,
         path: Path,
         *,
-        topic: str | None = None,
+        topic: str | list[str] | None = None,
         truth: str | None = None,
         split: str | None = None,
         rate_hz: float | None = None,
     ) -> None:
-        self._path, self._topic, self._rate_hz = path, topic, rate_hz
+        self._path, self._topic, self._rate_hz = (
+            path,
+            ",".join(split_topics(topic)) or None,
+            rate_hz,
+        )
         self._set = open_labelled_set(path, split)
         if split and not self._set:
             raise InputError(f"{path} is not a data set's folder: leave out --split")
@@ -89,13 +94,17 @@ class EvaluationInput:
                 f"{others[0]} was not taken for the truth: if it is, and is a Detection3DArray, "
                 "pass it as --truth"
             )
-        for number, (frame, result) in enumerate(replay(pipeline, recording)):
+        for frame, result in replay(pipeline, recording):
             if isinstance(result, InputError):
                 raise result
             if isinstance(frame, LabelledFrame):
                 yield frame.source, result, frame.truth()
-            elif truth and pairs[number] >= 0:
-                yield frame.source, result, truth.at(pairs[number], result.cloud.frame_id)
+            elif (
+                truth
+                and isinstance(frame, BagFrame)
+                and (number := max(pairs[list(frame.numbers)], default=-1)) >= 0
+            ):
+                yield frame.source, result, truth.at(number, result.cloud.frame_id)
             else:
                 yield frame.source, result, None
 

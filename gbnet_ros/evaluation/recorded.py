@@ -12,8 +12,8 @@ from gbnet_ros.evaluation.alignment import Times, moved, pair_frames
 from gbnet_ros.geometry.transforms import Transforms, stamp_ns
 from gbnet_ros.io import bags, pointcloud2
 from gbnet_ros.io.bags import BagReader
-from gbnet_ros.io.recordings import sensor_topics
 from gbnet_ros.io.salvage import Record
+from gbnet_ros.io.sensor_messages import sensor_topics
 from gbnet_ros.io.types import CLOUD, DETECTIONS, LABEL_INFO, STRING, TF
 
 # A median beyond this means that the sensor's stamps count from another epoch than the recorder's.

@@ -4,6 +4,7 @@ __all__ = [
     "box_fitting",
     "boxes",
     "clusters",
+    "lenses",
     "level",
     "overlap",
     "polar",

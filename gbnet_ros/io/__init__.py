@@ -1,3 +1,13 @@
-"""Reading: PointCloud2, bags and cloud files."""
+"""Reading: sensors' messages, bags and cloud files."""
 
-__all__ = ["bags", "files", "pointcloud2", "recordings", "salvage", "types"]
+__all__ = [
+    "bags",
+    "compressed",
+    "depth_images",
+    "files",
+    "pointcloud2",
+    "recordings",
+    "salvage",
+    "sensor_messages",
+    "types",
+]

@@ -48,7 +48,7 @@ class Preprocessor:
         self._forget_other_sensors(cloud)
         xyz = cloud.xyz - pose.origin if pose.origin.any() else cloud.xyz
         prior = UpPrior(pose.up, pose.up_is_known, self._level)
-        levelled = level_cloud(xyz, config, prior, cloud.sensors)
+        levelled = level_cloud(xyz, config, prior, cloud.sensors, cloud.measured_xyz)
         if levelled.level.found:
             self._level = levelled.level
         levelled = replace(levelled, level=replace(levelled.level, origin=pose.origin))
@@ -60,11 +60,12 @@ class Preprocessor:
             if levelled.is_planar
             else environment.find_ground(levelled, config)
         )
-        obstacles = crop(points, ~ground.mask, config.crop)
+        carried = _as_measured(cloud, levelled)
+        obstacles = crop(carried, ~ground.mask, config.crop)
         noise = _find_noise(levelled, ground, obstacles, config)
         obstacles[noise] = False
         if config.crop.find_body and environment.surrounds_sensor:
-            obstacles[self._body.find(points, obstacles, levelled.level)] = False
+            obstacles[self._body.find(carried, obstacles, levelled.level)] = False
         timer.lap("ground")
         return PreprocessedFrame(
             **vars(levelled),
@@ -89,17 +90,26 @@ class Preprocessor:
 
 
 def level_cloud(
-    xyz: Floats, config: Config, prior: UpPrior | None = None, sensors: Sensors | None = None
+    xyz: Floats,
+    config: Config,
+    prior: UpPrior | None = None,
+    sensors: Sensors | None = None,
+    measured: Floats | None = None,
 ) -> LevelledCloud:
-    """Drop the missing and out-of-range returns of [N, 3], and level the rest."""
+    """Drop the missing and out-of-range returns of [N, 3], and level the rest.
+
+    For a deskewed cloud, ranges are those of the points as `measured`.
+    """
     prior, sensors = prior or UpPrior(Z_UP), sensors or Sensors()
-    points, rows = in_range(xyz, config.crop, sensors)
+    points, rows = in_range(xyz if measured is None else measured, config.crop, sensors)
     misses = rows[:0]
     if config.noise.misses and ENVIRONMENTS[config.scene].surrounds_sensor:
         missed = find_misses(points) if sensors.is_at_origin else _misses(points, rows, sensors)
         if len(missed):
             misses = rows[missed]
             points, rows = np.delete(points, missed, axis=0), np.delete(rows, missed)
+    if measured is not None:
+        points = xyz.take(rows, axis=0).astype(np.float32, copy=False)
     sample = points[thin(points, _SAMPLE)].astype(np.float64)
     normal = scan_plane_normal(sample, prior.up)
     estimate = (
@@ -123,6 +133,15 @@ def level_cloud(
         is_planar=normal is not None,
         **vars(estimate),
     )
+
+
+def _as_measured(cloud: Cloud, levelled: LevelledCloud) -> Floats:
+    """Return the levelled points without deskewing, which smears the robot's own body."""
+    if cloud.measured_xyz is None or levelled.surfaces is not None:
+        return levelled.points
+    points = cloud.measured_xyz.take(levelled.rows, axis=0).astype(np.float32, copy=False)
+    _move(points, levelled.level.rotation.astype(np.float32), np.float32(levelled.level.height_m))
+    return points
 
 
 def _misses(points: Floats, rows: Ints, sensors: Sensors) -> Ints:

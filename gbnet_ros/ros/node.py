@@ -88,7 +88,8 @@ class GbnetNode(LifecycleNode):  # type: ignore[misc]
     def on_activate(self) -> None:
         assert self._pipeline is not None
         self._session = Session(self, self._pipeline, self._outputs)
-        self.get_logger().info(f"ready for clouds on {self.resolve_topic_name('points')}")
+        topics = ", ".join(map(self.resolve_topic_name, self.settings.topics))
+        self.get_logger().info(f"ready for clouds on {topics}")
 
     @_transition
     def on_deactivate(self) -> None:
