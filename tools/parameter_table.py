@@ -24,7 +24,8 @@ and x is the sensor's own x made level. Ranges are distances from the sensor.
 """
 ENDING = """
 The node also has four that are read once: `preset` (`lidar`), `params_file`, `topics` (`[points]`;
-[several are merged](sensors.md)), and `autostart` (`true`; set it to `false` under a lifecycle manager).
+[several are merged](sensors.md)), and `autostart` (`true`; set it to `false` under a lifecycle
+manager).
 """
 
 

@@ -49,6 +49,10 @@ class _Stream:
     def has_gone_back(self, scan: Scan) -> bool:
         return self._last is not None and scan.last.stamp_ns < self._last.scan.last.stamp_ns
 
+    def start_again(self) -> None:
+        self.waiting.clear()
+        self._last = None
+
     def push(self, scan: Scan) -> None:
         cloud, last = scan.last, self._last
         own_ns = cloud.stamp_ns or cloud.arrival_ns
@@ -87,7 +91,7 @@ class Synchroniser:
         if self._streams[key].has_gone_back(scan):  # A bag has looped.
             self._stamp_ns = -1
             for stream in self._streams.values():
-                stream.waiting.clear()
+                stream.start_again()
         self._streams[key].push(scan)
         return list(self._groups(ended=False))
 

@@ -117,4 +117,7 @@ def _is_new(covered: Mask, held: Mask) -> bool:
 
 def _is_whole(covered: Mask, part: _Part) -> bool:
     """Tell whether no room is left in the turn for another part like this one."""
-    return bool(1 - covered.mean() < min(1 - _WHOLE_SHARE, part.covered.mean() / 2))
+    places = np.flatnonzero(covered)
+    gaps = np.diff(places, append=places[:1] + len(covered)) - 1
+    room = gaps.max() / len(covered) if len(gaps) else 1
+    return bool(room < min(1 - _WHOLE_SHARE, part.covered.mean() / 2))
