@@ -8,19 +8,19 @@ from helpers import packed_cloud, rotation, transform
 from gbnet_ros.io.compressed import COMPRESSED, zstd
 from gbnet_ros.io.types import STORE, msg, time_of
 from gbnet_training.simulation.lidar import Lidar, World
-from gbnet_training.simulation.solids import Thing, block
+from gbnet_training.simulation.solids import Thing, block, rod
 
 #: Two LiDARs on a robot's base_link: where each is, and where it faces, in degrees.
 MOUNTS = {"front": ((1.0, 0.0, 1.6), 0), "rear": ((-1.0, 0.0, 1.2), 180)}
-CRATE_SPEED_M_S = 5.0
+DRUM_SPEED_M_S = 5.0
 
 
 def yard(start_x=4.0):
-    """Level ground, a crate that passes on the left towards -x, and a post on either side."""
+    """Level ground, a drum that passes on the left towards -x, and a post on either side."""
     ground = Thing("ground", [block((0, 0, -0.5), (120, 120, 1))])
-    crate = Thing("crate", [block((0, 0, 0.7), (1.2, 1.2, 1.4))], speed_m_s=CRATE_SPEED_M_S)
-    posts = [Thing("post", [block((0, 0, 1), (0.5, 0.5, 2))]).place(x, -4) for x in (-9, 9)]
-    return World([ground, crate.place(start_x, 6, yaw=np.pi), *posts])
+    drum = Thing("drum", [rod((0, 0, 0), (0, 0, 2.2), 0.4)], speed_m_s=DRUM_SPEED_M_S)
+    posts = [Thing("post", [rod((0, 0, 0), (0, 0, 2.2), 0.25)]).place(x, -4) for x in (-9, 9)]
+    return World([ground, drum.place(start_x, 6, yaw=np.pi), *posts])
 
 
 def view(world, name, time_s, half_angle_deg=105):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import cuboid, packed_cloud, transform, write_bag
-from sensor_rigs import CRATE_SPEED_M_S, MOUNTS, cloud_entry, mounts, stamp_of, view, yard
+from sensor_rigs import DRUM_SPEED_M_S, MOUNTS, cloud_entry, mounts, stamp_of, view, yard
 
 from gbnet_ros.assembly.scans import MISSING
 from gbnet_ros.cloud import Cloud
@@ -31,7 +31,7 @@ def both(frames, topic=None):
     ]
 
 
-def crate(result):
+def drum(result):
     (found,) = [found for found in result.objects if found.center[1] > 3]
     return found
 
@@ -43,11 +43,11 @@ def test_an_object_keeps_its_id_from_one_lidars_view_to_the_others(pipeline, tmp
     assert {(r.cloud.frame_id, r.warnings, r.error, len(r.objects)) for r in found} == {
         ("front", (), "", 3)
     }
-    assert len({crate(result).id for result in found}) == 1
+    assert len({drum(result).id for result in found}) == 1
     for result, sensor in ((found[0], 0), (found[-1], 1)):
-        rows = np.flatnonzero(result.instances == crate(result).id)
+        rows = np.flatnonzero(result.instances == drum(result).id)
         assert set(result.cloud.sensors.of(rows)) == {sensor}
-    assert crate(found[-1]).velocity[0] == pytest.approx(-CRATE_SPEED_M_S, abs=0.5)
+    assert drum(found[-1]).velocity[0] == pytest.approx(-DRUM_SPEED_M_S, abs=0.5)
     assert np.allclose(found[0].cloud.sensors.origins, [(0, 0, 0), (-2, 0, -0.4)])
 
 
@@ -89,7 +89,7 @@ def test_without_a_transform_the_sensor_that_is_left_out_is_an_error(pipeline, t
     found = results(pipeline, tmp_path, both(6, topic), topic or "/front,/rear")
     assert all(result.error or result.warnings for result in found[1:])
     assert all("no transform from 'rear'" in result.error for result in found[2:])
-    assert len({crate(result).id for result in found[2:]}) == 1
+    assert len({drum(result).id for result in found[2:]}) == 1
 
 
 def test_a_sensor_whose_frame_is_renamed_is_answered_at_once(pipeline, tmp_path):
@@ -123,15 +123,15 @@ def test_the_robots_motion_between_two_sensors_stamps_is_undone(pipeline, tmp_pa
 
 @pytest.mark.parametrize("count", [12, 13])
 def test_half_turns_give_whole_objects_with_their_true_speed(pipeline, tmp_path, count):
-    world, entries = yard(start_x=2.5), []  # The crate crosses the seam.
+    world, entries = yard(start_x=2.5), []  # The drum crosses the seam.
     for n in range(count):
         xyz = view(world, "front", n / 20, half_angle_deg=180)
         half = packed_cloud(xyz[(xyz[:, 0] > 0) == n % 2], stamp_ns=stamp_of(n / 20))
         entries.append(("/points", stamp_of(n / 20), half))
     found = results(pipeline, tmp_path, entries)[1:]
     assert [len(result.objects) for result in found] == [3] * (count - 6)
-    assert len({crate(result).id for result in found}) == 1
-    assert max(abs(crate(result).velocity[1]) for result in found[1:]) < 1
+    assert len({drum(result).id for result in found}) == 1
+    assert max(abs(drum(result).velocity[1]) for result in found[1:]) < 1
 
 
 def test_a_single_sensors_cloud_reaches_the_pipeline_untouched(pipeline, drive_bag):
@@ -146,7 +146,7 @@ def test_a_single_sensors_cloud_reaches_the_pipeline_untouched(pipeline, drive_b
 def test_an_evaluation_pairs_each_merged_frame_with_its_own_truth(pipeline, tmp_path):
     entries = [STATIC, *both(4)[2:], cloud_entry(WORLD, "rear", -0.3)]
     for n in range(1, 4):
-        box = np.array([[3 - CRATE_SPEED_M_S * n / 10, 6, -0.9, 1.2, 1.2, 1.4, 0]])
+        box = np.array([[3 - DRUM_SPEED_M_S * n / 10, 6, -0.5, 0.8, 0.8, 2.2, 0]])
         truth = Truth(Objects.upright(["car"], box, ["1"]), None, Coverage())
         cloud = Cloud(np.zeros((0, 3)), "front", stamp_of(n / 10))
         for topic, (kind, raw) in truth_messages(cloud, truth).items():
@@ -158,4 +158,4 @@ def test_an_evaluation_pairs_each_merged_frame_with_its_own_truth(pipeline, tmp_
     assert len(scored) == 3
     for _, result, truth in scored:
         assert len(result.cloud.sensors.starts) == 2
-        assert crate(result).center[0] == pytest.approx(truth.objects.poses[0, 0], abs=0.2)
+        assert drum(result).center[0] == pytest.approx(truth.objects.poses[0, 0], abs=0.2)

@@ -52,7 +52,8 @@ def test_two_lidars_give_one_id_and_the_loss_of_one_is_an_error(rig):
         rig.until(is_answered)
     ids, places = zip(*(found for m in heard for found in ids_on_the_left(m)), strict=True)
     assert (len(ids), len(set(ids))) == (17, 1)
-    assert places[0] > 2.5 and places[-1] < -4.5  # Only one of the two sees each end.
+    assert places[0] > 2.5  # Only the front LiDAR sees there,
+    assert places[-1] < -4.5  # and only the rear one there.
     _, values = rig.status(
         lambda status, _: status.message == "running" or "no clouds" in status.message
     )
