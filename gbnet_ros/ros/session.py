@@ -75,8 +75,8 @@ class Session:
             "reliability": self._intake.reliability,
         }
         shared = [
-            f"several publishers on {topic} share a frame id, so their clouds cannot be merged: "
-            "give each sensor a frame or a topic of its own"
+            f"{topic} has more publishers than frames: one is silent, or they share a frame id and "
+            "are not merged; give each sensor a topic of its own"
             for topic in self._intake.topics
             if self._intake.count_publishers(topic) > len(self._assembler.frame_ids(topic)) > 0
         ]
