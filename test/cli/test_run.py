@@ -33,7 +33,8 @@ def test_each_frame_gets_a_line(out):
     lines = lines_of(out)
     assert [line["stamp_ns"] for line in lines] == [10**9 + n * 10**8 for n in range(8)]
     car = next(found for found in lines[-1]["objects"] if found["class"] == "car")
-    assert set(car) == {"id", "class", "score", "center", "size", "orientation", "velocity"}
+    motion = {"velocity", "moving"} | {"ground_velocity"} & set(car)
+    assert set(car) == {"id", "class", "score", "center", "size", "orientation"} | motion
     assert car["size"][0] > car["size"][1]
     assert np.linalg.norm(car["orientation"]) == pytest.approx(1)
     assert lines[-1]["timing_ms"]["total"] > lines[-1]["timing_ms"]["ground"] > 0
