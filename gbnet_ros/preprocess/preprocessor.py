@@ -157,8 +157,12 @@ def _find_noise(cloud: LevelledCloud, ground: Ground, obstacles: Mask, config: C
     noise = np.flatnonzero(() if ground.below is None else ground.below)
     # Voxels and a single scan line do not show whether a return is alone.
     if config.noise.precipitation and not cloud.is_planar and cloud.surfaces is None:
-        flakes = find_precipitation(cloud.points, ground.heights, obstacles, cloud.level.eye)
-        noise = np.append(noise, flakes)
+        # Each sensor's returns have a spacing of their own.
+        starts = np.searchsorted(cloud.rows, cloud.sensors.starts)
+        for eye, start, end in zip(cloud.eyes, starts, [*starts[1:], None], strict=True):
+            own = slice(start, end)
+            flakes = find_precipitation(cloud.points[own], ground.heights[own], obstacles[own], eye)
+            noise = np.append(noise, start + flakes)
     return noise
 
 
