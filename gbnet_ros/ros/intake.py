@@ -43,7 +43,7 @@ class _Subscription:
         name: str,
         kind: str,
         on_message: _OnMessage,
-        on_loss: Callable[[int], None] | None = None,
+        on_loss: Callable[[int], None] = lambda _: None,
     ) -> None:
         self._node, self._name, self._on_message, self._on_loss = node, name, on_message, on_loss
         self._subscription: Any = None
@@ -75,7 +75,7 @@ class _Subscription:
         if self._subscription is not None and (kind, policies) == (self.kind, self._policies):
             return
         self.close()
-        self.kind, self._policies, on_loss = kind, policies, self._on_loss
+        self.kind, self._policies = kind, policies
         on_message = partial(self._on_message, self.topic, kind)
         self._subscription = self._node.create_subscription(
             message_class(kind),
@@ -83,7 +83,7 @@ class _Subscription:
             lambda raw: on_message(raw),
             QoSProfile(depth=_DEPTH, reliability=policies[0], durability=policies[1]),
             event_callbacks=SubscriptionEventCallbacks(
-                message_lost=on_loss and (lambda event: on_loss(event.total_count_change)),
+                message_lost=lambda event: self._on_loss(event.total_count_change),
                 use_default_callbacks=False,
             ),
             raw=True,

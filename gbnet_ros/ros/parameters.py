@@ -73,7 +73,7 @@ def _topics(given: object) -> list[str]:
     listed = given if isinstance(given, list) else [given or ""]
     if not all(isinstance(name, str) for name in listed):
         raise ConfigError(f"bad setting 'topics': write a list of topic names, not {given!r}")
-    names = split_topics(listed) or ["points"]
+    names = split_topics(map(str, listed)) or ["points"]
     for name in names:
         check_topic_name(name)
     return names
