@@ -60,6 +60,6 @@ endif
 	@$(BIN)/python -c 'import open3d' 2>/dev/null || { apt-get update -qq && apt-get install -qq -y $(OPEN3D_LIBRARIES) >/dev/null; } \
 		|| echo "The room simulator's tests will skip until you install $(OPEN3D_LIBRARIES)"
 ifndef ROS_DISTRO
-	$(BIN)/python tools/build_interfaces.py test/ros/interfaces/* autoware_perception_msgs moveit_msgs
+	$(BIN)/python tools/build_interfaces.py test/ros/interfaces/* autoware_perception_msgs moveit_msgs point_cloud_interfaces
 endif
 	touch $@
