@@ -24,6 +24,9 @@ def extract(
     views: Annotated[int, typer.Option(min=1, max=100, help="For each track.")] = 3,
     min_points: Annotated[int, typer.Option(min=1, help="Smaller views are left out.")] = 15,
     rate: Rate = None,
+    max_objects: Annotated[
+        int, typer.Option(min=1, help="Keep this many: the doubtful, and some of every kind.")
+    ] = 120,
 ) -> None:
     """Cut a recording's objects into thumbnails, to sort into classes and train on."""
     from gbnet_ros.config import load_config
@@ -40,7 +43,8 @@ def extract(
     overrides = parse_assignments(settings or []) | {"detector": "clusters"}
     chosen = load_config(preset or subject.preset, config, overrides)
     count, pipeline = subject.clouds().count, load_pipeline(chosen)
-    with output as staging, closing(Extractor(staging, chosen, views, min_points)) as extractor:
+    limits = {"views": views, "min_points": min_points, "max_objects": max_objects}
+    with output as staging, closing(Extractor(staging, chosen, **limits)) as extractor:
         for name, result, known in counted(subject.results(pipeline), count):
             extractor.add(result, name, known)
     for note in subject.notes:
@@ -50,6 +54,9 @@ def extract(
             f"{source} shows no object of {min_points} points: check --preset, or lower "
             "--min-points"
         )
-    typer.echo(f"Views: {', '.join(f'{n} {name}' for name, n in extractor.counts.most_common())}")
+    counts = extractor.counts
+    typer.echo(f"Objects: {', '.join(f'{n} {name}' for name, n in counts.most_common())}")
+    if left_out := extractor.seen - counts.total():
+        typer.echo(f"Left out {left_out} surer, fainter or similar ones: --max-objects keeps more.")
     typer.echo(f"Next: move wrong thumbnails in {out} to the right folder, or to a new one; then")
     typer.echo(f"      gbnet train finetune --data {out}")

@@ -7,21 +7,18 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from PIL import Image, ImageDraw, PngImagePlugin
+from PIL import Image, PngImagePlugin
 from pydantic import Field
 
 from gbnet_ros.errors import InputError
-from gbnet_ros.geometry.boxes import turn
 from gbnet_ros.inference.cluster_features import CONTEXT_CUES
+from gbnet_ros.labelling.thumbnail import Surroundings, draw
 from gbnet_ros.utils.arrays import Floats
 from gbnet_ros.utils.settings import Section
 
 FORMAT_VERSION = 1
 MAX_POINTS = 2048
 _KEY = "gbnet_example"
-_SIDE_PX, _CAPTION_PX = 128, 16
-_HALF_FILL = 0.44  # of a panel, which leaves a margin
-_SPARSE_POINTS = 150  # Fewer are drawn larger, to stay visible.
 
 
 class Example(Section):
@@ -42,37 +39,10 @@ class Example(Section):
     def points(self) -> Floats:
         return np.frombuffer(base64.b64decode(self.packed), "<f4").reshape(-1, 4)
 
-    def png(self) -> bytes:
-        """Draw the object as the sensor saw it, and from above."""
-        points = self.points
-        middle = (points.min(0) + points.max(0))[:3] / 2
-        ahead, left = turn(points[:, :2] - middle[:2], -np.arctan2(middle[1], middle[0])).T
-        up = points[:, 2] - middle[2]
-        zoom = _HALF_FILL * _SIDE_PX / max(np.abs([ahead, left, up]).max(), 1e-3)
-        image = Image.new("RGB", (2 * _SIDE_PX, _SIDE_PX + _CAPTION_PX), (16, 19, 26))
-        pen, radius = ImageDraw.Draw(image), 1 + (len(points) < _SPARSE_POINTS)
-        for panel, (rise, nearness) in enumerate(((up, -ahead), (ahead, up))):
-            order = np.argsort(nearness)
-            xs, ys = (
-                (panel + 0.5) * _SIDE_PX - zoom * left[order],
-                _SIDE_PX / 2 - zoom * rise[order],
-            )
-            for x, y, shade in zip(
-                xs.tolist(),
-                ys.tolist(),
-                np.linspace(90, 255, len(xs)).astype(int).tolist(),
-                strict=True,
-            ):
-                pen.rectangle(
-                    (x - radius, y - radius, x + radius - 1, y + radius - 1),
-                    (shade, 200, 345 - shade),
-                )
-        width, top, distance = np.ptp(left), points[:, 3].max(), np.hypot(*middle[:2])
-        caption = f"{width:.2f} wide, {top:.2f} high, {distance:.1f} m away"
-        pen.text((4, _SIDE_PX), caption, (230, 233, 239))
+    def png(self, surroundings: Surroundings | None = None) -> bytes:
         notes, content = PngImagePlugin.PngInfo(), io.BytesIO()
         notes.add_text(_KEY, self.model_dump_json(), zip=True)
-        image.save(content, "PNG", pnginfo=notes, compress_level=3)
+        draw(self.points, surroundings).save(content, "PNG", pnginfo=notes, compress_level=3)
         return content.getvalue()
 
     @classmethod
