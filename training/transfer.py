@@ -1,13 +1,16 @@
 """Changes to weights outside the training loop: taking over a bundle's, and calibration."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 from gbnet_ros.errors import ModelError
 from gbnet_ros.inference.bundle import Contract
+from gbnet_ros.outputs.staging import write_whole, writing
 
 from .checkpoint import Checkpoint
 from .samples import Samples
@@ -25,6 +28,7 @@ def adopt(model: nn.Module, contract: Contract, source: Checkpoint) -> None:
     own, adopted = model.state_dict(), 0
     for key in own.keys() & source.weights.keys():
         if key in _LOGITS and own[key].shape[1:] == source.weights[key].shape[1:]:
+            own[key].zero_()  # A new class starts with no opinion.
             for row, name in enumerate(source.record.contract.classes):
                 if name in contract.classes:
                     own[key][contract.classes.index(name)] = source.weights[key][row]
@@ -33,6 +37,16 @@ def adopt(model: nn.Module, contract: Contract, source: Checkpoint) -> None:
             adopted += own[key].numel()
     if adopted < _MIN_ADOPTED_SHARE * sum(tensor.numel() for tensor in own.values()):
         raise ModelError("schedule.start_from names a bundle of another network: give its sizes")
+
+
+def copy_companions(files: Iterable[Path], bundle: Path) -> None:
+    """Copy each file into the bundle's folder that is named like its own. What is there stays."""
+    with writing(bundle):
+        for path in files:
+            target = bundle / path.parent.name / path.name
+            target.parent.mkdir(exist_ok=True)
+            if not target.exists():
+                write_whole(target, path.read_bytes())
 
 
 def calibrate(checkpoint: Checkpoint, logits: Tensor, samples: Samples) -> Checkpoint:

@@ -13,7 +13,7 @@ from gbnet_ros.config import Config
 from gbnet_ros.errors import InputError
 from gbnet_ros.geometry.boxes import longest_first, turn, yaw_matrix
 from gbnet_ros.geometry.clusters import Clusters
-from gbnet_ros.inference.bundle import Contract
+from gbnet_ros.inference.bundle import SCREEN, Bundle, Contract
 from gbnet_ros.inference.cluster_features import BOX_CODES, CONTEXT_CUES, cluster_features
 from gbnet_ros.labelling.example import Example
 from gbnet_ros.preprocess.preprocessor import ENVIRONMENTS, preprocess
@@ -21,7 +21,7 @@ from gbnet_ros.result import UNKNOWN
 
 from .. import objectives
 from ..checkpoint import Checkpoint
-from ..recipe import Data, Recipe
+from ..recipe import Data, Network, Recipe, Schedule
 from ..samples import Samples, join
 from .base import Dataset
 from .street import simulate
@@ -38,9 +38,11 @@ _MIN_ALLOWED_PROB = 0.3  # the node's default least score
 
 
 class Examples(Dataset):
-    """Fine-tuning with knowledge distillation, which keeps the old classes from being forgotten.
+    """Fine-tuning that leaves the old network as it is, and trains an adapter beside it.
 
-    The old model's probabilities are the targets for examples that were not moved, and for
+    The adapter adds only to the logits of the classes that examples were moved to, so the odds
+    among all others stay exactly the old model's. Knowledge distillation keeps it from claiming
+    too much: the old probabilities are the targets for examples that were not moved, and for
     replayed clusters of simulated streets.
     """
 
@@ -84,16 +86,11 @@ class Examples(Dataset):
         data = recipe.data.model_copy(
             update={"sorting": f"{zlib.crc32(repr(listing).encode()):08x}"}
         )
-        # Dropout would pull the old classes away from the old model's probabilities.
-        network = self._base.record.recipe.network
-        network = network.model_copy(
-            update={"head": network.head.model_copy(update={"dropout": 0})}
-        )
-        schedule = recipe.schedule.model_copy(update={"start_from": start_from})
-        super().__init__(folder, Recipe(data=data, network=network, schedule=schedule))
         self._taught = np.array(
             [n in new or n != e.guess for n, e in zip(self._names, self._examples, strict=True)]
         )
+        network, schedule = self._with_adapter(recipe.schedule, start_from)
+        super().__init__(folder, Recipe(data=data, network=network, schedule=schedule))
         self._held = self._hold_back(folder, recipe.data, new)
 
     def training(self, seed: int, epoch: int) -> Samples:
@@ -121,6 +118,29 @@ class Examples(Dataset):
 
     def validation(self) -> Samples:
         return self._samples(np.flatnonzero(self._held), None)
+
+    def companions(self) -> list[Path]:
+        """All of the old bundle's but its screen, which would drop the new classes as scenery."""
+        stages = Bundle.load(self.recipe.schedule.start_from).stages()[1:] if self._keeps else []
+        return [
+            stage.file(path.name)
+            for stage in stages
+            for path in sorted(stage.folder.iterdir())
+            if stage.folder.name != SCREEN and path.is_file()
+        ]
+
+    def _with_adapter(self, schedule: Schedule, start_from: str) -> tuple[Network, Schedule]:
+        """Give the old network an adapter for the taught classes, and freeze its earlier ones."""
+        network, moved = self._base.record.recipe.network, set(np.array(self._names)[self._taught])
+        rows = tuple(n for n, name in enumerate(self.contract.classes) if name in moved)
+        earlier = network.head.adapters
+        # Dropout would pull the old classes away from the old model's probabilities.
+        head = network.head.model_copy(update={"dropout": 0, "adapters": (*earlier, rows)})
+        frozen = (*schedule.frozen, *(f"adapter{number}" for number in range(len(earlier))))
+        return (
+            network.model_copy(update={"head": head}),
+            schedule.model_copy(update={"start_from": start_from, "frozen": frozen}),
+        )
 
     def _usual_size(self, name: str) -> tuple[float, ...]:
         """Return a new class's length, width and height."""

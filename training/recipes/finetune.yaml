@@ -7,5 +7,5 @@ schedule:
   learning_rate: 0.002
   weight_decay: 0.01
   warm_up: 0.05
-  frozen: [backbone, cues, box]
+  frozen: [backbone, cues, box, hidden, logits]
   keep: last
