@@ -3,18 +3,22 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from gbnet_ros.config import Config
 from gbnet_ros.errors import ModelError
-from gbnet_ros.inference.backend import open_backend
+from gbnet_ros.inference.backend import open_backend, open_stage
 from gbnet_ros.inference.bundle import Bundle, Task
+from gbnet_ros.inference.segment_input import segment_input
+from gbnet_ros.inference.segments import cut_segments
 from gbnet_ros.preprocess.frame import PreprocessedFrame
 from gbnet_ros.preprocess.preprocessor import ENVIRONMENTS
-from gbnet_ros.utils.arrays import Ints, Mask
+from gbnet_ros.utils.arrays import Floats, Ints, Mask
 from gbnet_ros.utils.timing import StageTimer
 
 #: The classes that bound a room, and belong to no object.
 SHELL = ("floor", "wall", "ceiling")
+_AUTO = "auto"
 _FLOOR, _CLUTTER = "floor", "clutter"
 _MAX_FLOOR_M = 0.1  # above a rug, or a floor that the camera bends
 
@@ -23,6 +27,9 @@ _MAX_FLOOR_M = 0.1  # above a rug, or a floor that the camera bends
 class SemanticLabels:
     names: tuple[str, ...]
     classes: Ints  # [M], for each of the frame's points, into `names`; -1 where there is none
+    #: From a segment network: each point's segment or -1, and the segments' probabilities.
+    segments: Ints | None = None
+    class_probs: Floats | None = None
 
     @property
     def shell(self) -> Mask | bool:
@@ -45,27 +52,60 @@ def whole_scene_bundle(config: Config, task: Task, key: str) -> Bundle:
     return bundle
 
 
+def labeller_bundle(config: Config) -> Bundle | None:
+    """Open the bundle that `scene_model` asks for. `auto` is the one inside `model`, if any."""
+    name = config.scene_model
+    if name == _AUTO:
+        inside = config.model and config.scene == "street" and Bundle.load(config.model).labeller()
+        name = str(inside or "")
+    if not name:
+        return None
+    bundle = Bundle.serving(name, "scene", "scene_model")
+    if bundle.manifest.normalisation == "segments" and config.scene == "street":
+        return bundle
+    return whole_scene_bundle(
+        config.model_copy(update={"scene_model": name}), "scene", "scene_model"
+    )
+
+
 class SemanticLabeller:
     """Serves `scene_model`. With none, no point has a class."""
 
     def __init__(self, config: Config) -> None:
         self.names: tuple[str, ...] = ()
-        if config.scene_model:
-            bundle = whole_scene_bundle(config, "scene", "scene_model")
-            self._points, self.names = bundle.manifest.points, bundle.manifest.classes
-            self._backend, _ = open_backend(bundle, config)
+        if bundle := labeller_bundle(config):
+            self._contract, self.names = bundle.manifest, bundle.manifest.classes
+            is_inside = config.scene_model == _AUTO
+            self._backend = (
+                open_stage(bundle, config) if is_inside else open_backend(bundle, config)[0]
+            )
 
     def label(self, frame: PreprocessedFrame, timer: StageTimer) -> SemanticLabels:
         if not self.names:
             return SemanticLabels((), np.full(len(frame.points), -1))
-        labels = SemanticLabels(self.names, self._classes(frame))
+        if self._contract.normalisation == "segments":
+            labels = self._label_segments(frame, timer)
+        else:
+            labels = SemanticLabels(self.names, self._label_samples(frame))
         timer.lap("scene")
         return labels
 
-    def _classes(self, frame: PreprocessedFrame) -> Ints:
+    def _label_segments(self, frame: PreprocessedFrame, timer: StageTimer) -> SemanticLabels:
+        clusters, owners = frame.clusters(), np.full(len(frame.points), -1, np.int32)
+        timer.lap("cluster")
+        if frame.is_planar or not len(clusters):  # A 2D scan shows no shapes.
+            return SemanticLabels(self.names, owners)
+        segments = cut_segments(clusters, self._contract.voxel_m)
+        tiled = segment_input(segments, frame.level.eye[2], self._contract.inputs)
+        logits = self._backend.run(tiled.tensors)[0].reshape(-1, len(self.names))[tiled.slots]
+        owners[clusters.rows[: len(segments.owners)]] = segments.owners
+        classes = np.append(logits.argmax(1), -1).astype(np.int32).take(owners)
+        return SemanticLabels(self.names, classes, owners, softmax(logits, axis=1))
+
+    def _label_samples(self, frame: PreprocessedFrame) -> Ints:
         if not frame.scene_sampler:
             return np.full(len(frame.points), -1)
-        scene = frame.scene_sampler.sample(self._points)
+        scene = frame.scene_sampler.sample(self._contract.points)
         (logits,) = self._backend.run({"points": scene.points[None]})
         classes = np.append(logits[0].argmax(-1), -1)[frame.scene_sampler.nearest_slots(scene)]
         if _FLOOR in self.names and _CLUTTER in self.names:

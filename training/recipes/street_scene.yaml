@@ -1,14 +1,21 @@
-# The shipped `street_scene` bundle: a compact PAE pyramid that labels all that stands in a street.
+# The shipped `lidar` bundle's point labeller: pairwise attention between segments of 1 to 2 m.
+# Export it to the folder `labeller` inside that bundle. To compare changes, hold back "05" too.
 data:
-  name: street
-  task: scene
-  points: 2048
-  held_back: [2011_09_26_drive_0095, 2011_09_26_drive_0036, 2011_09_26_drive_0059, "05"]
-  scans: 1500
-  distinct_epochs: 3
+  name: street_segments
+  points: 384
+  held_back: [2011_09_26_drive_0036, "003"]
+  scans: 400
+  distinct_epochs: 10
 network:
   backbone: pae
-  pae: {reference: distance, attention: 8, partners: 32}
-  pyramid: {points: [512, 128, 32], widths: [64, 96, 128], neighbours: 12, reach_m: 1.0, plain_levels: 1}
-  head: {widths: [48], dropout: 0}
-schedule: {epochs: 30, batch_size: 16, optimiser: muon, learning_rate: 0.003, weight_decay: 0.1, balance: 0.3, keep: last}
+  pae: {embedding: 48, widths: [16, 16, 16], attention: 16, partners: 8}
+  head: {widths: [32], dropout: 0}
+schedule:
+  epochs: 30
+  batch_size: 12
+  optimiser: muon
+  learning_rate: 0.005
+  weight_decay: 0.1
+  smoothing: 0.02
+  balance: 0.3
+  keep: last
