@@ -197,7 +197,9 @@ class Config(Section):
     )
     vote_model: str = Field("rooms_votes", description="The vote detector's bundle.")
     scene_model: str = Field(
-        "", description="A bundle that labels each point; empty gives points their object's class."
+        "",
+        description="A bundle that labels each point; `auto` is the one inside `model`, if any; "
+        "empty gives points their object's class.",
     )
     part_model: str = Field(
         "", description="Part bundle, such as `parts_gbnet`; empty for no part labels."

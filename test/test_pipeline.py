@@ -90,7 +90,9 @@ def test_point_labels_agree_with_the_objects(pipeline, scan):
     assert set(np.unique(result.instances)) == {0, *(o.id for o in result.objects)}
     for found, box in zip(result.objects, result.boxes(), strict=True):
         own = result.instances == found.id
-        assert {result.legend.labels[label] for label in result.labels[own]} == {found.name}
+        labels = {result.legend.labels[label] for label in result.labels[own]}
+        is_salient = found.name in result.legend.salient
+        assert labels == {found.name} if is_salient else not labels & result.legend.salient
         assert contains(box[None], scan[own], 0.6).mean() > 0.5
 
 

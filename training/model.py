@@ -9,6 +9,7 @@ from .networks.gbnet import GBNet
 from .networks.heads import Backbone, Classifier, Segmenter
 from .networks.pae import PAE
 from .networks.pyramid import Pyramid
+from .networks.segments import SegmentNetwork
 from .networks.votes import VoteDetector
 from .recipe import Network
 
@@ -16,6 +17,8 @@ from .recipe import Network
 def build_model(network: Network, contract: Contract) -> nn.Module:
     backbone: Backbone
     block = network.gbnet if network.backbone == "gbnet" else network.pae
+    if contract.normalisation == "segments":
+        return SegmentNetwork(network.pae, network.head, len(contract.classes))
     if contract.task == "detect":
         pyramid = Pyramid(network.pyramid, block, network.votes.seeds)
         return VoteDetector(pyramid, network.votes, len(contract.classes))

@@ -28,7 +28,7 @@ def train(
     from gbnet_ros.utils.settings import parse_assignments
 
     with needs(_TRAIN_EXTRA):
-        from gbnet_training import trainer
+        from gbnet_training import trainer, transfer
         from gbnet_training.datasets.catalogue import open_dataset
         from gbnet_training.recipe import load_recipe
 
@@ -40,6 +40,7 @@ def train(
                 typer.echo(f"{split}: {', '.join(f'{k} {v:.4f}' for k, v in figures.items())}")
         if dataset.exports_bundle:
             export(out / trainer.BEST, out / "bundle", overwrite=True)
+            transfer.copy_companions(dataset.companions(), out / "bundle")
             in_room = " --set detector=clusters" * (record.contract.scale == 2)
             typer.echo(f"Use it with: --set model={out / 'bundle'}{in_room}")
         else:

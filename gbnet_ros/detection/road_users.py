@@ -12,7 +12,7 @@ from gbnet_ros.config import Config
 from gbnet_ros.detection.candidates import Candidates, ClassMap
 from gbnet_ros.detection.proposals import VEHICLES, Proposals, Proposer
 from gbnet_ros.geometry.overlap import iou_bev, suppress
-from gbnet_ros.inference.backend import Backend, open_backend
+from gbnet_ros.inference.backend import open_stage
 from gbnet_ros.inference.bundle import Bundle
 from gbnet_ros.inference.crops import crop, footprints_of, regions_of
 from gbnet_ros.inference.onnx_runtime import OnnxRuntime
@@ -34,8 +34,8 @@ class RoadUserFinder:
 
     def __init__(self, stages: tuple[Bundle, Bundle], config: Config, class_map: ClassMap) -> None:
         proposer, confirmer = stages
-        self._proposer = Proposer(_open(proposer, config), proposer.manifest)
-        self._confirmer, self._contract = _open(confirmer, config), confirmer.manifest
+        self._proposer = Proposer(open_stage(proposer, config), proposer.manifest)
+        self._confirmer, self._contract = open_stage(confirmer, config), confirmer.manifest
         on_cpu = self._confirmer.name == OnnxRuntime.name
         self._pool = ThreadPoolExecutor(1) if on_cpu and config.threads != 1 else None
         self._class_map, names = class_map, class_map.names
@@ -98,15 +98,6 @@ class RoadUserFinder:
         rows = np.flatnonzero(class_map.amodal[classes])
         is_vehicle = self._is_vehicle[probs[rows].argmax(1)]
         return found.take(rows[_without_doubles(boxes[rows], scores[rows], is_vehicle)])
-
-
-def _open(stage: Bundle, config: Config) -> Backend:
-    """A precision that was asked of `model` holds for a stage only if the stage has it."""
-    if config.precision not in stage.manifest.hashes:
-        config = config.model_copy(
-            update={"precision": "auto" if config.precision != "int8" else "float32"}
-        )
-    return open_backend(stage, config)[0]
 
 
 def _distinct(votes: Proposals, clusters: Proposals) -> Proposals:

@@ -9,5 +9,7 @@ __all__ = [
     "cuda",
     "onnx_runtime",
     "scene_input",
+    "segment_input",
+    "segments",
     "voxel_grid",
 ]

@@ -38,3 +38,11 @@ def open_backend(bundle: Bundle, config: Config) -> tuple[Backend, str]:
     precision = "float32" if config.precision == "auto" else config.precision
     on_cpu = OnnxRuntime(bundle.graph(precision), config.threads, bundle.manifest)
     return on_cpu, f"ONNX Runtime on the CPU, {precision}{reason}"
+
+
+def open_stage(stage: Bundle, config: Config) -> Backend:
+    """A precision that was asked of `model` holds for a bundle inside it only if that has it."""
+    if config.precision not in stage.manifest.hashes:
+        fallback = "float32" if config.precision == "int8" else "auto"
+        config = config.model_copy(update={"precision": fallback})
+    return open_backend(stage, config)[0]

@@ -13,13 +13,14 @@ from gbnet_ros.errors import ModelError
 from gbnet_ros.inference.cluster_features import CUES
 from gbnet_ros.inference.crops import BINS, cue_count
 from gbnet_ros.inference.scene_input import CHANNELS
+from gbnet_ros.inference.segment_input import FEATURES
 from gbnet_ros.utils.arrays import Floats
 from gbnet_ros.utils.resources import share
 from gbnet_ros.utils.settings import Section
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-SCREEN, PROPOSER, CONFIRMER = "screen", "proposer", "confirmer"
+SCREEN, PROPOSER, CONFIRMER, LABELLER = "screen", "proposer", "confirmer", "labeller"
 #: The share of float32's labels that a graph or an engine must keep to be served unasked.
 MIN_AGREEMENT = 0.99
 _MIN_LABELS = 100  # Fewer cannot show a loss of one in a hundred.
@@ -35,6 +36,7 @@ _KINDS = {
     "propose": "a proposer",
     "confirm": "a confirmer",
 }
+_CHANNELS = {"levelled": CHANNELS, "segments": FEATURES}
 UpAxis = Literal["y", "z"]
 ReducedPrecision = Literal["fp16", "int8"]
 
@@ -47,8 +49,9 @@ class Contract(Section):
     points: int = Field(ge=8, le=65_536)
     channels: int = Field(3, ge=3)
     up_axis: UpAxis = "z"
-    normalisation: Literal["unit_sphere", "room_block", "levelled"] = "unit_sphere"
+    normalisation: Literal["unit_sphere", "room_block", "levelled", "segments"] = "unit_sphere"
     #: For `levelled`: the width, at the sensor, of the voxels that give the points and normals.
+    #: For `segments`: that of the cells which cut the clusters.
     voxel_m: float = Field(0.0, ge=0, le=2)
     #: For `classify`: clusters are magnified by this before their cues are taken.
     scale: float = Field(1.0, gt=0, le=1000)
@@ -153,7 +156,7 @@ class Bundle:
         manifest = bundle.manifest
         if manifest.task != task:
             raise ModelError(f"'{name}' is a {manifest.task} bundle: set {key} to {_KINDS[task]}")
-        if manifest.channels != (CHANNELS if manifest.normalisation == "levelled" else 3):
+        if manifest.channels != _CHANNELS.get(manifest.normalisation, 3):
             raise ModelError(f"'{name}' needs more than x, y and z: train it on those alone")
         return bundle
 
@@ -218,6 +221,17 @@ class Bundle:
             )
         return stage
 
+    def labeller(self) -> Path | None:
+        """Return the folder of the point labeller that travels with this bundle, if it has one."""
+        if not (self.folder / LABELLER).is_dir():
+            return None
+        self.file(f"{LABELLER}/{MANIFEST}")
+        return self.folder.absolute() / LABELLER
+
 
 def shipped() -> dict[str, Path]:
-    return {path.parent.name: path.parent for path in sorted(share("models").glob(f"*/{MANIFEST}"))}
+    """Return the folders by name. `street_scene` lets any `model` have the labeller of `lidar`."""
+    named = {
+        path.parent.name: path.parent for path in sorted(share("models").glob(f"*/{MANIFEST}"))
+    }
+    return named | {"street_scene": share("models") / "lidar" / LABELLER}

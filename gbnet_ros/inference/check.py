@@ -13,6 +13,8 @@ from gbnet_ros.inference.cluster_features import cluster_features
 from gbnet_ros.inference.crops import crop, small_regions
 from gbnet_ros.inference.onnx_runtime import OnnxRuntime
 from gbnet_ros.inference.scene_input import sample_scene
+from gbnet_ros.inference.segment_input import segment_input
+from gbnet_ros.inference.segments import cut_segments
 from gbnet_ros.inference.tensorrt_runtime import TensorRT
 from gbnet_ros.inference.tensors import points_per_sample
 from gbnet_ros.inference.voxel_grid import VoxelGrid
@@ -24,6 +26,8 @@ def example_inputs(contract: Contract, batch: int) -> dict[str, Floats]:
     rng, count = np.random.default_rng(0), contract.points
     if contract.normalisation == "levelled":
         return {"points": np.stack([_example_scene(contract, rng) for _ in range(batch)])}
+    if contract.normalisation == "segments":
+        return _example_tiles(contract, batch, rng)
     points = rng.normal(size=(batch, count, 3))
     power = rng.uniform(2, 12, (batch, 1, 1))
     points /= (np.abs(points) ** power).sum(-1, keepdims=True) ** (1 / power)
@@ -58,6 +62,19 @@ def _example_scene(contract: Contract, rng: np.random.Generator) -> Floats:
     return sample_scene(
         points.astype(np.float32), normals.astype(np.float32), contract.points, contract.voxel_m
     ).points
+
+
+def _example_tiles(contract: Contract, batch: int, rng: np.random.Generator) -> dict[str, Floats]:
+    """Return tiles of a street of blocks, some flat and some thin, each of several segments."""
+    blocks = batch * contract.points // 4
+    half = np.exp(rng.uniform(-3, 1, (blocks, 1, 3)))
+    points = rng.uniform(-1, 1, (blocks, 64, 3)) * half + half * (0, 0, 1)
+    points += rng.uniform((-50, -50, 0.2), (50, 50, 1), (blocks, 1, 3))
+    flat = points.reshape(-1, 3).astype(np.float32)
+    ids = np.repeat(np.arange(blocks, dtype=np.int32), 64)
+    segments = cut_segments(Clusters.group(flat, flat[:, 2].copy(), ids, 1), contract.voxel_m)
+    tensors = segment_input(segments, 1.7, contract.inputs).tensors
+    return {name: values[:batch] for name, values in tensors.items()}
 
 
 def agreement(backend: Backend, bundle: Bundle) -> float:

@@ -91,7 +91,16 @@ class PreprocessedFrame(LevelledCloud):
 
     def clusters(self, excluded: Mask | bool = False) -> Clusters:
         """Cluster the obstacle points that are not `excluded`."""
-        chosen = self.obstacles if excluded is False else self.obstacles & ~np.asarray(excluded)
+        if excluded is False:
+            return self._all_clusters
+        return self._cluster(self.obstacles & ~np.asarray(excluded))
+
+    @cached_property
+    def _all_clusters(self) -> Clusters:
+        """The point labeller and the detector share these."""
+        return self._cluster(self.obstacles)
+
+    def _cluster(self, chosen: Mask) -> Clusters:
         if self.is_planar:
             rows, cell_m = np.flatnonzero(chosen), self.config.clusters.cell_m
             return self.group(connect(self.points, self.ground.heights, rows, cell_m))

@@ -42,6 +42,10 @@ class Dataset(ABC):
         """Return the split that is reported; None where `gbnet eval` scores whole frames."""
         return None
 
+    def companions(self) -> list[Path]:
+        """Return the files of the bundles, each a folder, that go inside the exported one."""
+        return []
+
 
 def locate(data: Path, folder: str, marker: str, source: str) -> Path:
     """Find a set in `data`, which is the set's own folder or the one above it."""

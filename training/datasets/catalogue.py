@@ -11,6 +11,7 @@ from .hdf5 import S3DIS, ModelNet40, ScanObjectNN, ShapeNetPart
 from .objects import Sydney
 from .road_users import RoadUsers
 from .rooms import Rooms
+from .segments import StreetSegments
 from .street import Street
 from .sunrgbd import SunRgbd
 
@@ -23,6 +24,7 @@ DATASETS: list[type[Dataset]] = [
     ScanObjectNN,
     ShapeNetPart,
     Street,
+    StreetSegments,
     SunRgbd,
     Sydney,
 ]

@@ -239,7 +239,7 @@ def _thin_out(samples: Samples, rng: Generator, scenery_share: float) -> Samples
     return take(samples, wanted | (rng.random(len(samples["allowed"])) < scenery_share))
 
 
-def _sparser(xyz: Floats, rng: Generator) -> Mask:
+def sparser(xyz: Floats, rng: Generator) -> Mask:
     """Keep the returns that a sensor with fewer beams or columns would have had."""
     elevation = np.degrees(np.arctan2(xyz[:, 2], np.hypot(xyz[:, 0], xyz[:, 1])))
     every = rng.choice(list(_BEAM_STRIDES), p=list(_BEAM_STRIDES.values()))
@@ -251,7 +251,7 @@ def _sparser(xyz: Floats, rng: Generator) -> Mask:
 
 def augment(scan: LabelledScan, rng: Generator) -> LabelledScan:
     """The same street, mirrored, rescaled, turned, and seen from nearby with another sensor."""
-    kept = _sparser(scan.xyz, rng)
+    kept = sparser(scan.xyz, rng)
     bearing = np.arctan2(scan.xyz[:, 1], scan.xyz[:, 0]) + rng.uniform(0, 1)
     if rng.random() < _SHADOWED_SCAN_SHARE:  # Shadows of things in front.
         kept &= bearing % rng.uniform(0.15, 0.6) > rng.uniform(0.01, 0.08)

@@ -1,7 +1,7 @@
 """What turns a backbone's features into names, boxes and point labels."""
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from gbnet_ros.inference.cluster_features import BOX_CODES, CUES
@@ -14,6 +14,7 @@ from .pyramid import Pyramid
 
 Backbone = GBNet | PAE | Pyramid
 _CUE_WIDTH = 96
+_ADAPTER_WIDTHS = (128, 64)
 # A lone 1 among hundreds of summary channels would take most of a short run to be heard.
 _CATEGORY_GAIN = 8.0
 
@@ -21,6 +22,24 @@ _CATEGORY_GAIN = 8.0
 class HeadSize(Section):
     widths: tuple[PositiveInt, ...] = Field((512, 256), min_length=1)
     dropout: float = Field(0.5, ge=0, lt=1)
+    #: One entry for each fine-tuning: the classes to whose logits its adapter adds.
+    adapters: tuple[tuple[NonNegativeInt, ...], ...] = ()
+
+
+class Adapter(nn.Module):
+    """A small head beside a frozen one. It adds to some classes' logits, and at first nothing."""
+
+    def __init__(self, inputs: int, rows: tuple[int, ...], classes: int) -> None:
+        super().__init__()
+        self.hidden = mlp((inputs, *_ADAPTER_WIDTHS))
+        self.change = nn.Linear(_ADAPTER_WIDTHS[-1], len(rows))
+        nn.init.zeros_(self.change.weight)
+        nn.init.zeros_(self.change.bias)
+        self.rows: Tensor
+        self.register_buffer("rows", torch.eye(classes)[list(rows)], persistent=False)
+
+    def forward(self, summary: Tensor) -> Tensor:
+        return self.change(self.hidden(summary)) @ self.rows
 
 
 class Classifier(nn.Module):
@@ -41,12 +60,16 @@ class Classifier(nn.Module):
         self.box = (
             nn.Sequential(mlp(widths), nn.Linear(widths[-1], BOX_CODES + 1)) if boxes else None
         )
+        for number, rows in enumerate(size.adapters):  # by name, so that each can be frozen
+            self.add_module(f"adapter{number}", Adapter(widths[0], rows, classes))
 
     def forward(self, points: Tensor, cues: Tensor | None = None) -> tuple[Tensor, ...]:
         summary = self.backbone(points)[1]
         if self.cues is not None:
             summary = torch.cat([summary, self.cues(cues)], dim=-1)
         logits = self.logits(self.hidden(summary))
+        for part in self.children():
+            logits = logits + part(summary) if isinstance(part, Adapter) else logits
         return (logits,) if self.box is None else (logits, self.box(summary))
 
 
