@@ -17,6 +17,9 @@ _LINK_M, _LINK_PER_M = 0.5, 0.08
 _BESIDE_ROBOT_M = 3.0
 #: A flat top this long and this wide is no vehicle's roof, even across its diagonal.
 _TERRACE_M = 4.5
+#: Rings of returns that are farther apart than this show a hill as steps. From one to the next,
+#: its slope changes by at most the second figure.
+_SPARSE_RUN_M, _BEND = 1.5, 0.03
 _RIGHT, _BEHIND, _LEFT = range(3)
 _BOTH_SIDES = 1 << _RIGHT | 1 << _LEFT
 
@@ -78,6 +81,32 @@ def judge_rise(
         # What stands on a kerb or beside it gets a verdict of its own.
         is_higher = cells[c]["z"] > first["z"] + noise_m
         verdicts[c] = _OBSTACLE if not (is_wide or goes_on) else 0 if is_higher else RISE
+
+
+@kernel
+def is_hillside(
+    cells: Records, ahead: Ints, c: int, track: np.void, noise_m: float, max_slope: float
+) -> bool:
+    """Tell whether a layer lies on one slope with its sector's last ground and the next two layers.
+
+    Far apart as the rings of a sparse sensor are, each one on a hill looks like a high step.
+    """
+    last = cells[c]
+    run_m = last["range"] - track["last_range"]
+    slope = (last["z"] - track["last_z"]) / run_m
+    if run_m < _SPARSE_RUN_M or slope > max_slope or not track["support"]:
+        return False
+    found = 0
+    while found < 2:
+        c = ahead[c + SECTORS]
+        if c < 0 or not is_flat(cells[c]):
+            return False
+        run_m, rise = cells[c]["range"] - last["range"], cells[c]["z"] - last["z"]
+        if run_m > _SPARSE_RUN_M:  # A nearer one is the same ring of returns.
+            if abs(rise - slope * run_m) > noise_m + _BEND * run_m or rise < slope * run_m / 2:
+                return False
+            last, slope, found = cells[c], rise / run_m, found + 1
+    return True
 
 
 @kernel

@@ -12,7 +12,14 @@ from gbnet_ros.preprocess.ground_grid import (
     is_flat,
     ring_radius,
 )
-from gbnet_ros.preprocess.ground_rises import DRIFT, LOW_OBSTACLE_M, RISE, is_terrace, judge_rise
+from gbnet_ros.preprocess.ground_rises import (
+    DRIFT,
+    LOW_OBSTACLE_M,
+    RISE,
+    is_hillside,
+    is_terrace,
+    judge_rise,
+)
 from gbnet_ros.utils.arrays import Ints, Mask, kernel
 
 #: The least rise or fall that is not noise: at the sensor, and for each metre of range.
@@ -46,6 +53,8 @@ _TRACK = np.dtype(
         ("gap", np.float32),  # the distance to the ground that it comes from
         ("own", np.float32),  # the level from this sector's last ground, which no neighbour changes
         ("own_trend", np.float32),
+        ("last_z", np.float32),  # that ground itself
+        ("last_range", np.float32),
         ("limit", np.float32),  # the highest z that one step and the steepest slope have reached
         ("climb", np.float32),  # how far the level has lately crept up, in steps under the noise
         ("support", np.float32),  # the returns in the last ground cell
@@ -133,6 +142,9 @@ def _follow(
                 is_ground[s] = _continues_beside(tracks, s, cell, radius, noise_m) or (
                     cell["z"] < ceiling_m and is_terrace(cells, ahead, c, noise_m)
                 )
+                verdicts[c] = RISE if is_ground[s] else verdicts[c]
+            if not is_ground[s] and is_flat(cell):
+                is_ground[s] = is_hillside(cells, ahead, c, track, noise_m, slope)
                 verdicts[c] = RISE if is_ground[s] else verdicts[c]
             if is_ground[s]:
                 track["climb"] = 0 if verdicts[c] == RISE else max(climb, 0.0)
@@ -244,15 +256,21 @@ def _accept(
     track: np.void, cell: np.void, radius: float, eye_m: float, slope: float, step_m: float
 ) -> None:
     """Move a sector's track onto a cell's lowest layer."""
-    rise, gap = cell["z"] - _expected(track, cell, radius), track["gap"]
+    rise = cell["z"] - _expected(track, cell, radius)
     if rise < -step_m and radius >= track["brink_until"]:
         track["brink"] = track["level"]
         track["brink_until"] = (1 + _DITCH_WIDTH_PER_M) * radius + _DITCH_WIDTH_M
     has_jumped = cell["z"] > track["limit"] + step_m or radius < track["brink_until"]
     if cell["z"] > track["brink"] - step_m / 2:
         track["brink_until"] = 0
-    bend_m = _BEND_M + _BEND * gap
-    trend = track["trend"] + min(max(rise, -bend_m), bend_m) / (gap + _TREND_RUN_M)
+    # The slope is measured along the sector's own ground, whatever its neighbours handed on.
+    run_m = cell["range"] - track["last_range"]
+    excess, bend_m = (
+        cell["z"] - track["last_z"] - track["own_trend"] * run_m,
+        _BEND_M + _BEND * run_m,
+    )
+    trend = track["own_trend"] + min(max(excess, -bend_m), bend_m) / (run_m + _TREND_RUN_M)
+    track["last_z"], track["last_range"] = cell["z"], cell["range"]
     track["trend"] = min(max(trend, -slope), slope)
     track["level"] = cell["z"] - track["trend"] * (cell["range"] - radius)
     track["limit"] = min(np.inf if has_jumped else track["limit"], track["level"] + step_m)
