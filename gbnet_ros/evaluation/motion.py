@@ -30,7 +30,7 @@ class MotionScore:
         true_speeds, flat = np.linalg.norm(true_velocities, axis=1), (1, 1, 0)
         inert = (np.array(matches.truth_names, object) == UNKNOWN) & (true_speeds < _STANDING_M_S)
         footprints = matches.truth[~inert] * (*flat, 1, 1, 1, 1)
-        scenery = ~contains(footprints, matches.boxes[:, :3] * flat, _CLEAR_M).any(0)
+        scenery = contains(footprints, matches.boxes[:, :3] * flat, _CLEAR_M).sum(0) == 0
         for n in np.flatnonzero(np.hypot(*matches.boxes[:, :2].T) <= _WITHIN_M):
             found = matches.identities[n]
             name = matches.truth_names[found] if found >= 0 else ""

@@ -69,14 +69,17 @@ def _look(image: Floats, eye: Floats, places: Floats, pose: Floats) -> Ints:
         distance = np.sqrt(x * x + y * y + z * z)
         margin, nearest, closest = _MARGIN_M + _MARGIN_PER_M * distance, np.inf, np.inf
         left, middle = (column - 1) % _COLUMNS * _ROWS, column * _ROWS
+        if abs(image[middle + row] - distance) <= margin:
+            verdicts[i] = OCCUPIED
+            continue
         right = (column + 1) % _COLUMNS * _ROWS
         for way in (-1, 1):
             for gap in range(_MAX_ROW_GAP + 1):
-                at = min(max(row + way * gap, 0), _ROWS - 1)
+                at = min(max(int(row) + way * gap, 0), _ROWS - 1)
                 a, b, c = image[left + at], image[middle + at], image[right + at]
                 nearest = min(nearest, a, b, c)
                 closest = min(closest, abs(a - distance), abs(b - distance), abs(c - distance))
-                if gap and min(a, b, c) < np.inf:
+                if closest <= margin or (gap and min(a, b, c) < np.inf):
                     break
         if closest <= margin:
             verdicts[i] = OCCUPIED

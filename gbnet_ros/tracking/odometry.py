@@ -11,11 +11,12 @@ from gbnet_ros.geometry.transforms import Transforms
 from gbnet_ros.preprocess.sensor_pose import SensorPose
 from gbnet_ros.tracking.registration import ANY, Sample, compose, fit, invert, search
 from gbnet_ros.tracking.views import View
-from gbnet_ros.utils.arrays import Floats, Ints
+from gbnet_ros.utils.arrays import Floats, Ints, Mask, kernel
 
 _STILL_FRAMES = ("odom", "map", "world")  # how their names begin; REP 105 has the first two
 _LANDMARKS = 400
 _TOLERANCES_M = (0.4, 0.2, 0.1, 0.07)  # one for each step of ICP, so that movers drop out
+_SETTLED_M = 0.04  # after a step so small, only the last is left
 _LEVER_M = 10.0  # puts a turn on the scale of a shift
 # A direction is observed if this many pillars face it, and this share of those facing the best.
 _MIN_FACING, _MIN_FACING_SHARE = 0.5, 0.02
@@ -147,7 +148,7 @@ def _tilt_rad(before: View, view: View) -> float:
     first, second = before.up, view.up
     if before.odometry and view.odometry:
         first, second = before.odometry[1][:3, 2], view.odometry[1][:3, 2]
-    return math.acos(np.clip(first @ second, -1, 1))
+    return math.acos(max(min(float(first @ second), 1), -1))
 
 
 def _told_step(before: View, view: View) -> Floats | None:
@@ -161,19 +162,38 @@ def _register(landmarks: _Landmarks, step: Floats, view: View) -> _Match:
     """Run ICP from `step`, which stays as it is in any direction that the scene does not fix."""
     sample, owners = landmarks
     # Steps are shifts, and a turn about the landmarks' middle that moves them about as far.
-    (x, y), turn = sample.xy.mean(0), 1 / (math.sqrt(sample.xy.var(0).sum()) + 1)
+    x, y, spread_m = _middle(sample.xy, np.ones(len(owners), bool))
+    turn = 1 / (spread_m + 1)
     basis = np.array([[1, 0, y * turn], [0, 1, -x * turn], [0, 0, turn]])
+    is_settled = False
     for tolerance_m in _TOLERANCES_M:
+        if is_settled and tolerance_m > _TOLERANCES_M[-1]:
+            continue
         found = fit(sample, step[None], view.pillars, tolerance_m)
         facing, axes = np.linalg.eigh(basis.T @ found.hessians[0] @ basis)
         observed = facing > max(_MIN_FACING, _MIN_FACING_SHARE * facing[1])
         axes = basis @ axes[:, observed]
-        step = compose(step, axes @ (found.gradients[0] @ axes / facing[observed]))
+        moves = found.gradients[0] @ axes / facing[observed]
+        step, is_settled = compose(step, axes @ moves), moves @ moves < _SETTLED_M**2
     agreeing = found.weights > 0.5
     if not agreeing.any():
         return _Match(step)
-    spread_m = math.sqrt(sample.xy[agreeing].var(0).sum())
+    spread_m = _middle(sample.xy, agreeing)[2]
     is_scene = spread_m > _MIN_SPREAD_M or len(set(owners[agreeing].tolist())) >= _MIN_OBJECTS
     agreement = float(found.weights.mean())
     is_scene &= agreement > _GOOD_AGREEMENT / 2
-    return _Match(step, agreement, spread_m * is_scene, is_scene, is_scene and observed.all())
+    return _Match(step, agreement, spread_m * is_scene, is_scene, is_scene and all(observed))
+
+
+@kernel
+def _middle(xy: Floats, chosen: Mask) -> tuple[float, float, float]:
+    """Return the mean of the `chosen` places, and their root mean square distance from it."""
+    n = x = y = squares = 0.0
+    for p in np.flatnonzero(chosen):
+        n, x, y, squares = (
+            n + 1,
+            x + xy[p, 0],
+            y + xy[p, 1],
+            squares + xy[p, 0] ** 2 + xy[p, 1] ** 2,
+        )
+    return x / n, y / n, np.sqrt(abs(squares / n - (x / n) ** 2 - (y / n) ** 2))

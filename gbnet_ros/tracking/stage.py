@@ -1,12 +1,13 @@
 """The pipeline's tracking stage: it tracks over the ground, and answers in the levelled frame."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from gbnet_ros.cloud import Cloud
 from gbnet_ros.detection.candidates import Candidates, ClassMap, Instances
-from gbnet_ros.geometry.boxes import move_boxes, scaled, turn, yaw_matrix
+from gbnet_ros.geometry.boxes import turn
 from gbnet_ros.geometry.transforms import Transforms
 from gbnet_ros.preprocess.frame import PreprocessedFrame
 from gbnet_ros.preprocess.sensor_pose import SensorPose
@@ -21,7 +22,7 @@ from gbnet_ros.tracking.registration import invert
 from gbnet_ros.tracking.state import MOVING, UNDECIDED, Tracks, join
 from gbnet_ros.tracking.tracker import MAX_FRAME_S, Tracker, twist_at
 from gbnet_ros.tracking.views import History, View
-from gbnet_ros.utils.arrays import Floats, Ints, Mask
+from gbnet_ros.utils.arrays import Floats, Ints, Mask, kernel
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ class TrackingStage:
     ) -> tuple[Instances, Tracked]:
         """Return the objects again with their tracks, whose boxes hold their points."""
         config, scale, step_s = frame.config, frame.environment.scale, self._advance(cloud, frame)
-        view, evidence, warnings = None, None, ()
+        view, evidence = None, None
+        warnings: tuple[str, ...] = ()
         if config.tracking.enabled:
             view = View.of(frame, instances, self._time.now_ns / 1e9)
             source, matrix = find_odometry(cloud, pose, transforms, config.frames.fixed)
@@ -81,8 +83,10 @@ class TrackingStage:
             remainders = self._over_ground(instances.candidates.take(split), scale)
             rows[split] = len(tracks) + np.arange(len(split))
             tracks = join(tracks, self._tracker.adopt(remainders, config))
-        tracked = self._answer(tracks.take(rows), pose, frame)
-        hidden = self._hidden(view, pose, frame) if view else None
+        tracks = join(tracks.take(rows), self._hidden(view) if view else tracks[:0])
+        columns = self._answer(tracks, pose, frame)
+        tracked = Tracked(*(values[: len(rows)] for values in columns))
+        hidden = Tracked(*(values[len(rows) :] for values in columns))
         is_amodal = self._class_map.amodal[tracked.classes]
         instances = attach_feet(frame, instances, tracked.boxes, is_amodal)
         boxes = enclose(frame, instances, tracked.boxes)
@@ -131,27 +135,27 @@ class TrackingStage:
             )
         return ()
 
-    def _hidden(self, view: View, pose: SensorPose, frame: PreprocessedFrame) -> Tracked | None:
+    def _hidden(self, view: View) -> Tracks:
         """A road user is not hidden where rays pass through: it has gone."""
         tracks = self._tracker.hidden()
-        if not len(tracks):
-            return None
         verdicts = view.image.look(tracks["box"][:, :3].copy(), invert(self._pose))
-        return self._answer(tracks.take(np.flatnonzero(verdicts != FREE)), pose, frame)
+        return tracks.take(np.flatnonzero(verdicts != FREE))
 
     def _over_ground(self, candidates: Candidates, scale: float) -> Candidates:
-        axes, origin = yaw_matrix(self._pose[2]), (*self._pose[:2], 0)
         visible, amodal = (
-            move_boxes(scaled(boxes, scale), axes, origin)
+            _moved(np.ascontiguousarray(boxes, float), scale, self._pose)
             for boxes in (candidates.visible_boxes, candidates.amodal_boxes)
         )
         return replace(candidates, visible_boxes=visible, amodal_boxes=amodal)
 
     def _levelled(self, tracks: Tracks, scale: float) -> Floats:
-        x, y, yaw = invert(self._pose)
-        return scaled(move_boxes(tracks["box"], yaw_matrix(yaw), (x, y, 0)), 1 / scale)
+        back = invert(self._pose) / (scale, scale, 1)
+        return _moved(tracks["box"].copy(), 1 / scale, back)
 
-    def _answer(self, tracks: Tracks, pose: SensorPose, frame: PreprocessedFrame) -> Tracked:
+    def _answer(
+        self, tracks: Tracks, pose: SensorPose, frame: PreprocessedFrame
+    ) -> tuple[Any, ...]:
+        """Return the arrays of a `Tracked`."""
         scale, odometry = frame.environment.scale, self._odometry
         boxes, is_timed = (
             self._levelled(tracks, scale),
@@ -174,7 +178,7 @@ class TrackingStage:
             ),
             np.where(is_timed, _worst(covariance, 2), np.nan),
         ]
-        return Tracked(
+        return (
             tracks["id"],
             tracks["class"],
             tracks["score"],
@@ -190,3 +194,14 @@ def _worst(covariance: Floats, at: int) -> Floats:
     """Return the larger eigenvalue of the 2 x 2 block that starts `at` the diagonal."""
     xx, xy, yy = covariance[:, at, at], covariance[:, at, at + 1], covariance[:, at + 1, at + 1]
     return (xx + yy) / 2 + np.hypot((xx - yy) / 2, xy)
+
+
+@kernel
+def _moved(boxes: Floats, scale: float, pose: Floats) -> Floats:
+    """Scale boxes [K, 7], and then apply a pose."""
+    result, cos, sin = boxes * scale, np.cos(pose[2]), np.sin(pose[2])
+    for b in range(len(boxes)):
+        x, y = result[b, 0], result[b, 1]
+        result[b, 0], result[b, 1] = cos * x - sin * y + pose[0], sin * x + cos * y + pose[1]
+        result[b, 6] = (boxes[b, 6] + pose[2] + np.pi) % (2 * np.pi) - np.pi
+    return result

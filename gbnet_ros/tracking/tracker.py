@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist
 
 from gbnet_ros.config import Config
 from gbnet_ros.detection.candidates import Candidates, ClassMap
-from gbnet_ros.geometry.boxes import contains, turn, wrap
+from gbnet_ros.geometry.boxes import turn, wrap
 from gbnet_ros.tracking.association import associate
 from gbnet_ros.tracking.evidence import Evidence
 from gbnet_ros.tracking.filter import correct, observe, predict
@@ -101,9 +101,12 @@ class Tracker:
         old = old.take(np.flatnonzero(matters & (old["hits"] >= _MIN_HIDDEN_HITS)))
         if not len(old):
             return old
-        # One that lies in a road user's box is that road user, under a new id.
+        # One that overlaps a road user so far is that road user, under a new id.
         taken = seen["box"][self._is_road_user[seen["class"]]]
-        return old.take(np.flatnonzero(~contains(taken, old["box"][:, :3]).any(0)))
+        near = (
+            cdist(old["box"][:, :2], taken[:, :2]) < np.maximum(taken[:, 4], old["box"][:, 4:5]) / 2
+        )
+        return old.take(np.flatnonzero(~near.any(1)))
 
     def add_velocity(self, twist: Floats, sensor_xy: Floats) -> None:
         """Mend the velocities, when the sensor proves to have `twist` more than was assumed."""

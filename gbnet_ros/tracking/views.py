@@ -42,14 +42,6 @@ class View:
         summary = _summarise(clusters.points, clusters.starts, instances.owners, count, scale)
         return cls(time_s, scale, frame.level.up, image, Pillars.of(frame, instances), *summary)
 
-    def rows_of(self, ids: Ints) -> Ints:
-        """Return where each of `ids` stands among this view's objects, or -1."""
-        if not len(self.ids):
-            return np.full(len(ids), -1)
-        order = self.ids.argsort()
-        rows = order[self.ids.searchsorted(ids, sorter=order) % len(order)]
-        return np.where(self.ids[rows] == ids, rows, -1)
-
 
 class History:
     """The views of the last moments, so far apart that a walker has moved between them."""
