@@ -1,8 +1,9 @@
 """Argoverse 1's tracking logs: sweeps and boxes in the vehicle's frame, and its poses in a city."""
 
 import json
+from collections import defaultdict
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,10 @@ _CLASSES = {
     **dict.fromkeys(("BICYCLE", "MOPED", "MOTORCYCLE"), UNLABELLED),
 }
 _REQUIRED_WITHIN_M = 50  # further boxes are labelled too, but hold few returns or none
-_SPAN = 2  # a velocity is measured between the labels this many sweeps before and after
+_SPAN_NS = 25 * 10**7  # a velocity is measured between the labels two sweeps before and after
+# The boxes of parked cars wander by metres, at times at several m/s. So a track that never goes
+# this many of its own lengths has no known velocity wherever its box moves.
+_DRIFT_LENGTHS, _DRIFT_M_S = 2, 0.3
 
 
 def entries(root: Path, split: str | None) -> list[Entry]:
@@ -40,7 +44,6 @@ class _Log:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._stamps = _stamps(folder / LABELS, "tracked_object_labels_*.json")
-        self._labels = lru_cache(2 * _SPAN + 1)(self._read_labels)
 
     def entries(self) -> list[Entry]:
         swept = set(_stamps(self._folder / "lidar", "PC_*.ply"))
@@ -67,12 +70,12 @@ class _Log:
         matrix[:3, 3] = given["translation"]
         return matrix
 
-    def _read_labels(self, stamp: int) -> dict[str, Any]:
+    def _labels(self, stamp: int) -> dict[str, Any]:
         path = self._folder / LABELS / f"tracked_object_labels_{stamp}.json"
         return {label["track_label_uuid"]: label for label in json.loads(path.read_bytes())}
 
     def _truth(self, stamp: int) -> Truth:
-        labels = self._labels(stamp)
+        labels, to_city = self._labels(stamp), self._pose(stamp)
         poses = np.reshape([_box(label) for label in labels.values()], (-1, 10))
         names = tuple(_CLASSES.get(label["label_class"], UNKNOWN) for label in labels.values())
         far = np.flatnonzero(np.hypot(poses[:, 0], poses[:, 1]) > _REQUIRED_WITHIN_M).tolist()
@@ -80,21 +83,31 @@ class _Log:
             classes=("car", "truck", "pedestrian", "cyclist"),
             optional=far,
             untracked=far,
-            velocities=self._velocities(stamp),
+            velocities=[self._velocity(label, stamp, to_city) for label in labels.values()],
         )
         return Truth(Objects(names, np.ones(len(names)), tuple(labels), poses), None, coverage)
 
-    def _velocities(self, stamp: int) -> list[list[float] | None]:
-        """Return each box's velocity over the ground, in the vehicle's axes, by differences."""
-        number, from_city = self._stamps.index(stamp), np.linalg.inv(self._pose(stamp))
-        paths: dict[str, list[Floats]] = {track: [] for track in self._labels(stamp)}
-        for other in self._stamps[max(number - _SPAN, 0) : number + _SPAN + 1]:
-            matrix = (from_city @ self._pose(other))[:3]
-            for track, label in self._labels(other).items():
-                place = matrix @ (*_box(label)[:3], 1)
-                paths.get(track, []).append(np.append(place, (other - stamp) / 1e9))
-        spans = [path[-1] - path[0] for path in paths.values()]
-        return [(span[:3] / span[3]).round(3).tolist() if span[3] else None for span in spans]
+    @cached_property
+    def _paths(self) -> dict[str, dict[int, Floats]]:
+        """Where each track is in the city, at each stamp."""
+        paths: dict[str, dict[int, Floats]] = defaultdict(dict)
+        for stamp in self._stamps:
+            to_city = self._pose(stamp)[:3]
+            for track, label in self._labels(stamp).items():
+                paths[track][stamp] = to_city @ (*_box(label)[:3], 1)
+        return paths
+
+    def _velocity(self, label: dict[str, Any], stamp: int, to_city: Floats) -> list[float] | None:
+        """Return a box's velocity over the ground, in the vehicle's axes, if it can be trusted."""
+        path = self._paths[label["track_label_uuid"]]
+        first, *_, last = sorted(2 * [other for other in path if abs(other - stamp) < _SPAN_NS])
+        if first == last:
+            return None
+        velocity = (path[last] - path[first]) / (last - first) * 1e9
+        travel_m = np.linalg.norm(np.ptp(list(path.values()), axis=0))
+        if travel_m < _DRIFT_LENGTHS * label["length"] and np.linalg.norm(velocity) > _DRIFT_M_S:
+            return None
+        return list((velocity @ to_city[:3, :3]).round(3).tolist())
 
 
 def _box(label: dict[str, Any]) -> list[float]:
