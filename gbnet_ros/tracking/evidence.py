@@ -33,6 +33,11 @@ class Evidence:
         #: Whether the sensor's own motion is known, without which nothing is known to stand.
         self.is_grounded = is_grounded
 
+    def is_upright(self) -> Mask:
+        """Tell which objects have a pillar. A lone ring on a kerb or a crown follows the sensor."""
+        view = self._view
+        return np.bincount(view.pillars.owners + 1, minlength=len(view.moments) + 1)[1:] > 0
+
     def occupancy(self, ids: Ints) -> Occupancy:
         """Take the id of each of the view's objects."""
         view, oldest = self._view, self._earlier[0]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbnet_ros.tracking.evidence import Evidence
+from gbnet_ros.tracking.evidence import Evidence, Occupancy
 from gbnet_ros.tracking.filter import VELOCITY, fuse
 from gbnet_ros.tracking.state import MOVING, STANDING, UNDECIDED, Tracks
 from gbnet_ros.utils.arrays import Floats, Mask
@@ -10,7 +10,10 @@ from gbnet_ros.utils.arrays import Floats, Mask
 _START_M_S, _STOP_M_S = 0.5, 0.3
 _SIGNIFICANT = 2.0  # standard deviations of the velocity
 # How long the evidence must last: leaves and changing clusters mimic it for a moment.
-_CONFIRM_S, _CONFIRM_AMODAL_S = 0.35, 0.15
+_CONFIRM_S, _CONFIRM_PLAIN_S = 0.25, 0.15
+_MAX_COUNTED_S = 0.12  # of it, in one cloud: a slow sensor too must show it twice
+_STEADY_M_S, _STEADY_SHARE = 0.8, 0.3  # how far a measured velocity may be from the expected one
+_YOUNG_HITS = 5  # until then, a road user in space that was free is not said to stand
 _UNSUPPORTED_S = 0.5  # how long what has no amodal box stays moving without evidence
 _STILL_SHARE, _STILL_M_S = 0.4, 0.4  # so much in the same place, and none displaced, stands still
 # Against the sky no ray returns. There, it is enough to be fast and in no place for long.
@@ -37,24 +40,33 @@ def measure_motion(tracks: Tracks, expected: Floats, evidence: Evidence, step_s:
         tracks["motion"], tracks["evidence_s"] = UNDECIDED, 0
         return
 
-    velocity, amodal = tracks["velocity"], tracks["amodal"]
-    speed = np.hypot(velocity[:, 0], velocity[:, 1])
+    surprise = np.hypot(*(velocities - expected).T)
+    steady = surprise < _STEADY_M_S + _STEADY_SHARE * np.hypot(*expected.T)
+    _decide(tracks, occupancy, steady & evidence.is_upright(), step_s)
+
+
+def _decide(tracks: Tracks, occupancy: Occupancy, coherent: Mask, step_s: float) -> None:
+    """A thing moves when its place is seen free and its points keep a velocity for a while.
+
+    Scraps of scenery are easily taken for each other, so one without an amodal box must also be
+    `coherent`: upright, and measured at the velocity that was expected.
+    """
+    velocity, amodal, last = tracks["velocity"], tracks["amodal"], tracks["motion"]
+    speed, was_moving = np.hypot(velocity[:, 0], velocity[:, 1]), last == MOVING
     variance = np.einsum("ki,kij,kj->k", velocity, tracks["covariance"][:, 2:, 2:], velocity)
     significant = speed**4 > _SIGNIFICANT**2 * variance
     elsewhere = amodal & (occupancy.occupied < _ELSEWHERE_SHARE) & (speed > _FAST_M_S)
-    shown = occupancy.displaced | elsewhere
-    supported = np.where(was_moving, shown, significant & (speed > _START_M_S) & (shown | amodal))
+    shown, is_fast = occupancy.displaced | elsewhere, significant & (speed > _START_M_S)
+    supported = np.where(was_moving, shown, is_fast & (amodal | shown))
     # Time with evidence counts up from zero, and time without it counts down.
-    run_s = tracks["evidence_s"]
-    run_s[:] = np.where(supported, run_s.clip(0) + step_s, run_s.clip(None, 0) - step_s)
-    starts = shown & (run_s > np.where(amodal | occupancy.plainly, _CONFIRM_AMODAL_S, _CONFIRM_S))
+    run_s, counted_s = tracks["evidence_s"], min(step_s, _MAX_COUNTED_S) * (amodal | coherent)
+    run_s[:] = np.where(supported, np.maximum(run_s, 0) + counted_s, np.minimum(run_s, 0) - step_s)
+    starts = shown & (run_s > np.where(amodal | occupancy.plainly, _CONFIRM_PLAIN_S, _CONFIRM_S))
     goes_on = (speed > _STOP_M_S) & ((run_s > -_UNSUPPORTED_S) | (amodal & significant))
-    in_doubt = (tracks["motion"] == UNDECIDED) & (
-        ~seen | supported | (amodal & shown & (tracks["hits"] < 5))
-    )
-    tracks["motion"] = np.where(
-        np.where(was_moving, goes_on, starts), MOVING, np.where(in_doubt, UNDECIDED, STANDING)
-    )
+    is_young = tracks["hits"] < _YOUNG_HITS
+    in_doubt = (tracks["hits"] == 1) | supported | (shown & (is_fast | (amodal & is_young)))
+    resting = np.where((last == UNDECIDED) & in_doubt, UNDECIDED, STANDING)
+    tracks["motion"] = np.where(np.where(was_moving, goes_on, starts), MOVING, resting)
 
 
 def stillness(tracks: Tracks) -> Floats:
