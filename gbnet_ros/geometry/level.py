@@ -23,6 +23,8 @@ class Level:
     height_m: float
     found: bool = True
     remembered: bool = False  # not found in this cloud, but in an earlier one
+    #: The log-odds of this plane against all others, with what earlier clouds have shown.
+    confidence: float = np.inf
     #: Where the sensor is, if the cloud's frame is a map's. Heights then count `point - origin`.
     origin: Floats = field(default_factory=lambda: np.zeros(3))
 

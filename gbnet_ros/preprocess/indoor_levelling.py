@@ -12,7 +12,7 @@ _SAMPLE = 2048
 _MIN_VOXELS = 30  # fewer normals show no direction
 _CANDIDATES = 96  # one of so many falls on a surface that is a thirtieth of the view
 _ALIGNED = np.cos(np.radians(20))  # the scatter of a depth camera's normals
-_KNOWN_UP_COSINE = np.cos(np.radians(12))  # a ramp, or a robot that rocks
+KNOWN_UP_COSINE = np.cos(np.radians(12))  # a ramp, or a robot that rocks
 
 # The floor. A candidate for up is scored by the normals that lie along it or across it.
 _MAX_TILT_COSINE = 0.26  # 75 degrees
@@ -53,7 +53,7 @@ def find_floor(surfaces: Surfaces, expected_up: Floats, *, known: bool = False) 
     pairs = np.cross(few[:_CANDIDATES], few[-_CANDIDATES:])
     pairs = pairs[np.linalg.norm(pairs, axis=1) > _MIN_WALL_SINE]
     pairs *= np.sign(pairs @ expected_up)[:, None] / np.linalg.norm(pairs, axis=1, keepdims=True)
-    limit = _KNOWN_UP_COSINE if known else _MAX_TILT_COSINE
+    limit = KNOWN_UP_COSINE if known else _MAX_TILT_COSINE
     own = few[few @ expected_up > limit][:_CANDIDATES]
     candidates = np.vstack([expected_up, own, pairs[pairs @ expected_up > limit]]).astype(
         np.float32
@@ -113,7 +113,7 @@ def find_table(surfaces: Surfaces, expected_up: Floats, *, known: bool = False) 
     heights = points @ ups.T + offsets
     support = weights @ (alike & (np.abs(heights) < bands))
     cosines = ups @ expected_up
-    prior = cosines > _KNOWN_UP_COSINE if known else np.interp(cosines, *_TABLE_PRIOR)
+    prior = cosines > KNOWN_UP_COSINE if known else np.interp(cosines, *_TABLE_PRIOR)
     # A tray or a box's lid has the table close beneath it; a table has the floor far beneath.
     beneath = weights @ (alike & (heights < -bands) & (heights > -_TRAY_M))
     best = int(np.argmax((support - _TRAY_PENALTY * beneath) * prior))

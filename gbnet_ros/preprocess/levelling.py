@@ -1,122 +1,114 @@
-"""Which way is up, and how far below the sensor the ground lies."""
+"""Which way is up for a LiDAR, and how far below it lies the surface that carries it."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from gbnet_ros.geometry.level import Level
-from gbnet_ros.utils.arrays import Floats, kernel
+from gbnet_ros.geometry.surfaces import dense_surfaces
+from gbnet_ros.preprocess.environment import LevelEstimate, UpPrior
+from gbnet_ros.preprocess.indoor_levelling import KNOWN_UP_COSINE, find_floor
+from gbnet_ros.preprocess.plane_features import describe_planes
+from gbnet_ros.preprocess.plane_ranker import rank_planes
+from gbnet_ros.preprocess.planes import find_planes, fit_plane, propose_ground
+from gbnet_ros.preprocess.unseen_ground import SAME_HEIGHT_M, with_last_level, with_transform
+from gbnet_ros.utils.arrays import Floats, Mask
 
-_DRAWS = np.random.RandomState(0).random_sample((768, 9))
-_ON_PLANE_M = 0.12
-_BENEATH_M = 0.35
-_MIN_SUPPORT = 0.02
-_KNOWN_UP_COSINE = np.cos(np.radians(12))
+MIN_SAMPLE = 30
+_SAME_UP_COSINE = np.cos(np.radians(5))
+_HARMLESS = 2  # A rival within twice SAME_HEIGHT_M is a pavement or a verge, and raises no doubt.
+_INDOOR_VOXEL_M = 0.06  # twice a depth camera's, as a LiDAR's returns are sparser
+_SQUARE, _MIN_SQUARE_SHARE = np.radians(10), 0.25  # Of random normals, 0.19 are level or upright.
+_ROOM_M, _OUTSIDE_SHARE = 15.0, 0.05  # A room's returns are near, but for those through windows.
 
-
-def find_level(sample: Floats, expected_up: Floats, *, known: bool = False) -> Level:
-    """Find the plane that carries the scene: many points on it, and few beneath.
-
-    Walls and ceilings are such planes too, so one near `expected_up` is preferred. With `known`,
-    as from a transform, no other is considered. With no such plane in view, `expected_up` stands
-    and the lowest points set the height.
-    """
-    if len(sample) < 3:
-        return Level(expected_up, 0.0, found=False)
-    weights = _weights(sample)
-    planes, support = _score_planes(
-        np.ascontiguousarray(sample.T, np.float32), (weights * 2**20).astype(np.int32), _DRAWS
-    )
-    cosine = planes[:, :3] @ expected_up
-    if known:
-        prior = (cosine > _KNOWN_UP_COSINE).astype(float)
-    else:
-        prior = np.interp(cosine, [-0.9, -0.5, 0.2, 0.55, 0.85], [0.14, 0.08, 0.08, 0.5, 1.0])
-    merit = support / 2**20 * prior
-    best = int(np.argmax(merit))
-    if merit[best] < _MIN_SUPPORT:
-        return Level(expected_up, -float(np.quantile(sample @ expected_up, 0.02)), found=False)
-    return _refine(sample, weights, planes[best, :3], float(planes[best, 3]))
+# What is known beside the cloud, in log-odds that are added to the ranker's.
+#: Against hanging upside down, which is rarer on robots than among the ranker's examples.
+_INVERTED = -2.5
+_AS_TRANSFORMED, _OVER_BASE_LINK = 8.0, -8.0
+#: For the floor that voxel normals show, and against planes that are askew to them. They are
+#: consulted when a room's best plane has less confidence than the last figure.
+_BY_NORMALS, _AGAINST_NORMALS, _CHECKED_BELOW = 4.0, -5.0, 4.0
+#: Earlier clouds count for this share of their confidence, up to a limit: so one doubtful cloud
+#: changes nothing, and a few that agree overturn a wrong start.
+_MEMORY, _MAX_MEMORY = 0.8, 8.0
 
 
-def with_last_level(level: Level, last: Level | None, *, keep_up: bool) -> Level:
-    """With no ground in view, take the `last` height, and unless `keep_up` its direction too."""
-    if level.found or last is None:
-        return level
-    return replace(level if keep_up else last, height_m=last.height_m, found=False, remembered=True)
+def find_level(points: Floats, sample: Floats, prior: UpPrior) -> LevelEstimate:
+    """Choose the ground among the planes of points [N, 3], or say that none is in view."""
+    last = prior.last
+    if last and not prior.is_known and last.confidence > _CHECKED_BELOW and last.up @ prior.up < 0:
+        prior = replace(prior, up=-prior.up)  # It has been seen to hang upside down.
+    seen = _choose(sample, prior, None)
+    if seen and seen.confidence > _AS_TRANSFORMED:
+        return LevelEstimate(seen)
+    level = with_transform(seen or Level(prior.up, 0.0, found=False), prior, sample)
+    if not level.found or (level.confidence < _CHECKED_BELOW and _is_enclosed(sample)):
+        # Among furniture the largest planes are mere slices. Voxel normals take longer, but hold.
+        guess = _level_by_normals(points, prior)
+        checked = _choose(sample, prior, guess)
+        if seen and level is seen and checked and _agree(_row(seen)[None], _row(checked))[0]:
+            return LevelEstimate(seen)
+        level = with_transform(checked or replace(guess, found=False), prior, sample)
+        level = with_last_level(level, prior.last, sample, keep_up=prior.is_known)
+    return LevelEstimate(level, floor_is_hidden=level is not seen and _is_enclosed(sample))
 
 
-def cuts_a_room(level: Level, sample: Floats) -> bool:
-    """Tell whether a plane is only a slice through walls and furniture, which hide the floor.
+def _choose(sample: Floats, prior: UpPrior, by_normals: Level | None) -> Level | None:
+    """Return the likeliest plane, unless it is likelier that no ground is in view."""
+    if sample.shape[1] < MIN_SAMPLE:
+        return None
+    hints = [(_row(by_normals), _BY_NORMALS)] if by_normals and by_normals.found else []
+    if prior.height_m is not None:
+        hints.append((np.append(prior.up, prior.height_m), _AS_TRANSFORMED))
+    if prior.last:
+        hints.append((_row(prior.last), _MEMORY * min(max(prior.last.confidence, 0), _MAX_MEMORY)))
 
-    Points crowd on a real surface. Along a slice, as many lie a little above it.
-    """
-    if len(sample) < 3:
-        return False
-    heights, weights = sample @ level.up + level.height_m, _weights(sample)
-    on = weights @ (np.abs(heights) < _ON_PLANE_M)
-    above = weights @ (np.abs(heights - 2 * _ON_PLANE_M) < _ON_PLANE_M)
-    is_blurred = weights @ (np.abs(heights) < _ON_PLANE_M / 3) <= on / 2
-    # A sensor's level beam draws a sharper slice than any other.
-    contrast, reach_m = (4, 12) if abs(level.height_m) < _ON_PLANE_M else (2, 20)
-    is_enclosed = np.mean(np.linalg.norm(sample, axis=1) < reach_m) > 0.9
-    return bool(is_enclosed and is_blurred and on < contrast * above)
+    axis, (planes, owners) = np.ascontiguousarray(prior.up, float), find_planes(sample)
+    starts = np.array([plane for plane, _ in hints], float).reshape(-1, 4)
+    candidates = propose_ground(sample, planes, owners, axis, starts)
+    if by_normals and by_normals.found:  # It was fitted to every voxel of the floor.
+        candidates = np.vstack([starts[0], candidates[~_agree(candidates, starts[0])]])
+    if not len(candidates):
+        return None
+    odds = rank_planes(describe_planes(sample, planes, owners, axis, candidates)).astype(float)
+    cosines = candidates[:, :3] @ axis
+    odds[cosines < 0] += _INVERTED
+    if prior.is_known:
+        odds[cosines < KNOWN_UP_COSINE] = -np.inf
+        odds[candidates[:, 3] < prior.min_height_m - SAME_HEIGHT_M] += _OVER_BASE_LINK
+    if by_normals:
+        odds[np.abs(candidates[:, :3] @ by_normals.up) < _SAME_UP_COSINE] += _AGAINST_NORMALS
+    for plane, weight in hints:
+        odds[_agree(candidates, plane)] += weight
 
-
-def _weights(sample: Floats) -> Floats:
-    """Returns crowd near the sensor; weighting by range makes support mean area."""
-    ranges = np.clip(np.linalg.norm(sample, axis=1), 0.5, 12.0)
-    return ranges / ranges.sum()
-
-
-@kernel
-def _score_planes(sample: Floats, weights: Floats, draws: Floats) -> tuple[Floats, Floats]:
-    """Return planes [D, 4] through nearby triples of the sample [3, N], and their support."""
-    x, y, z = sample[0], sample[1], sample[2]
-    planes = np.zeros((len(draws), 4))
-    support = np.zeros(len(draws))
-    edges = np.empty((2, 3))
-    for d in range(len(draws)):
-        a = int(draws[d, 0] * len(x))
-        for side in range(2):
-            shortest = np.inf
-            for draw in draws[d, 1 + 4 * side : 5 + 4 * side]:
-                b = int(draw * len(x))
-                ex, ey, ez = x[b] - x[a], y[b] - y[a], z[b] - z[a]
-                if ex * ex + ey * ey + ez * ez < shortest:
-                    shortest = ex * ex + ey * ey + ez * ez
-                    edges[side, 0], edges[side, 1], edges[side, 2] = ex, ey, ez
-        cx = edges[0, 1] * edges[1, 2] - edges[0, 2] * edges[1, 1]
-        cy = edges[0, 2] * edges[1, 0] - edges[0, 0] * edges[1, 2]
-        cz = edges[0, 0] * edges[1, 1] - edges[0, 1] * edges[1, 0]
-        norm = np.sqrt(cx * cx + cy * cy + cz * cz)
-        if not norm > 1e-4:
-            continue
-        nx, ny, nz = np.float32(cx / norm), np.float32(cy / norm), np.float32(cz / norm)
-        offset = -(nx * x[a] + ny * y[a] + nz * z[a])
-        on = above = below = np.int32(0)
-        for i in range(len(x)):
-            height = nx * x[i] + ny * y[i] + nz * z[i] + offset
-            on = np.int32(on + (weights[i] if abs(height) < np.float32(_ON_PLANE_M) else 0))
-            above = np.int32(above + (weights[i] if height > np.float32(_BENEATH_M) else 0))
-            below = np.int32(below + (weights[i] if height < np.float32(-_BENEATH_M) else 0))
-        # The sensor is above the ground. An origin on the plane is a base frame, not a sensor.
-        # But a level beam draws such a plane as well, so it must have next to nothing beneath.
-        through_origin = abs(offset) <= _ON_PLANE_M
-        upright = above >= below if through_origin else offset > 0
-        sign = 1.0 if upright else -1.0
-        planes[d, 0], planes[d, 1], planes[d, 2] = sign * nx, sign * ny, sign * nz
-        planes[d, 3] = sign * offset
-        support[d] = on - (12.0 if through_origin else 0.7) * (below if upright else above)
-    return planes, support
+    best = candidates[np.argmax(odds)]
+    same = _agree(candidates, best, _HARMLESS)
+    # Zero is the log-odds of no ground being in view.
+    support, against = np.logaddexp.reduce(odds[same]), np.logaddexp.reduce(odds[~same], initial=0)
+    if not support > 0:
+        return None
+    if not (by_normals and by_normals.found and np.argmax(odds) == 0):
+        best = fit_plane(sample, best, planes, axis, 2, sample.shape[1])
+    return Level(best[:3], float(best[3]), confidence=float(support - against))
 
 
-def _refine(sample: Floats, weights: Floats, up: Floats, height_m: float) -> Level:
-    for band_m in (1.5 * _ON_PLANE_M, _ON_PLANE_M, _ON_PLANE_M):
-        near = weights * np.exp(-(((sample @ up + height_m) / band_m) ** 4))
-        centre = near @ sample / near.sum()
-        spread = sample - centre
-        normal = np.linalg.eigh((spread.T * near) @ spread)[1][:, 0]
-        up = normal if normal @ up > 0 else -normal
-        height_m = -float(centre @ up)
-    return Level(up, height_m)
+def _level_by_normals(points: Floats, prior: UpPrior) -> Level:
+    surfaces = dense_surfaces(points, _INDOOR_VOXEL_M)
+    level = find_floor(surfaces, prior.up, known=prior.is_known)
+    cosines = np.abs(surfaces.normals[surfaces.solid] @ level.up)
+    is_square = (cosines < np.sin(_SQUARE)) | (cosines > np.cos(_SQUARE))
+    has_walls = is_square.sum() > _MIN_SQUARE_SHARE * len(cosines)
+    return level if has_walls else Level(prior.up, level.height_m, found=False)
+
+
+def _is_enclosed(sample: Floats) -> bool:
+    return bool((sample[3] > _ROOM_M).sum() <= _OUTSIDE_SHARE * sample.shape[1])
+
+
+def _row(level: Level) -> Floats:
+    return np.append(level.up, level.height_m)
+
+
+def _agree(planes: Floats, plane: Floats, heights: float = 1) -> Mask:
+    is_parallel = planes[:, :3] @ plane[:3] > _SAME_UP_COSINE
+    return is_parallel & (np.abs(planes[:, 3] - plane[3]) < heights * SAME_HEIGHT_M)

@@ -12,7 +12,8 @@ from gbnet_ros.geometry.transforms import Transforms
 from gbnet_ros.preprocess.environment import Environment
 from gbnet_ros.utils.arrays import Floats
 
-_UPRIGHT_FRAMES = ("base_footprint", "base_link", "odom", "map")  # REP 105 and REP 120
+_BASE_FRAMES = ("base_footprint", "base_link")  # REP 120 and REP 105
+_UPRIGHT_FRAMES = (*_BASE_FRAMES, "odom", "map")
 _SAMPLE = 997  # a prime, so that the stride does not keep to one beam or one image column
 _MIN_SAMPLE = 100
 _MAX_COORDINATE_M = 1e9
@@ -37,6 +38,8 @@ class SensorPose:
     warnings: tuple[str, ...] = ()
     origin: Floats = field(default_factory=lambda: np.zeros(3))  # the sensor, in the cloud's frame
     upright: tuple[str, Floats] | None = None  # the TF frame that gave up, and the 4 x 4 into it
+    height_m: float | None = None  # over base_footprint, which is on the ground
+    min_height_m: float = -np.inf  # over base_link, which is on or above it
 
 
 def locate_sensor(
@@ -76,9 +79,18 @@ def _orient(
     chain = transforms.chain(cloud.frame_id)
     # The ancestors' names count with a robot's prefix too, as in robot1/base_link.
     upright = [f for name in _UPRIGHT_FRAMES for f in chain[1:] if f.rpartition("/")[2] == name]
-    for frame in (config.level, *upright, config.fixed):
+    # base_footprint may be base_link's parent or its child.
+    base = next((f for f in chain if f.rpartition("/")[2] in _BASE_FRAMES), "")
+    footprint, link = (base and "".join(base.rpartition("/")[:2]) + name for name in _BASE_FRAMES)
+    for frame in (config.level, *upright, footprint, config.fixed):
         if (matrix := lookup(frame)) is not None:
-            return SensorPose(matrix[2, :3], True, to_fixed, warnings, upright=(frame, matrix))
+            to_footprint, to_link = lookup(footprint), lookup(link)
+            return SensorPose(
+                *(matrix[2, :3], True, to_fixed, warnings),
+                upright=(frame, matrix),
+                height_m=None if to_footprint is None else float(to_footprint[2, 3]),
+                min_height_m=-np.inf if to_link is None else float(to_link[2, 3]),
+            )
     # A driver's own tree says how the sensor is built, but not how it is mounted.
     to_root = lookup(chain[-1])
     rotation, root = (
