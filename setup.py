@@ -27,7 +27,12 @@ setup(
     ],
     package_dir={"gbnet_training": "training"},
     package_data={
-        NAME: ["py.typed", "io/definitions/*/msg/*.msg", "evaluation/report.html"],
+        NAME: [
+            "py.typed",
+            "io/definitions/*/msg/*.msg",
+            "evaluation/report.html",
+            "preprocess/*.npz",
+        ],
         "gbnet_training": ["recipes/*.yaml"],
     },
     data_files=[

@@ -8,6 +8,7 @@ from gbnet_ros.preprocess.frame import PreprocessedFrame
 # A failed sensor still gives a few stray returns, and a covered one some more.
 _STRAY_SHARE = 0.001
 _COVERED_STRAY_SHARE = 0.02
+_SURE_LOG_ODDS = 1.5  # 82%
 
 
 def blindness(cloud: Cloud, frame: PreprocessedFrame) -> str:
@@ -46,4 +47,9 @@ def frame_warnings(cloud: Cloud, frame: PreprocessedFrame, up_is_known: bool) ->
         return ("the cloud is a 2D scan: every return is an obstacle, and none can be named",)
     if len(frame.points) and not frame.level.found and frame.environment.needs_ground(up_is_known):
         return (frame.environment.no_ground_advice,)
+    if frame.level.found and frame.level.confidence < _SURE_LOG_ODDS:
+        return (
+            "more than one plane could be the ground, so up and the sensor's height are in doubt: "
+            "publish a transform from base_footprint to the sensor",
+        )
     return ()

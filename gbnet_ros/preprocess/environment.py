@@ -18,11 +18,13 @@ _DEPTH_NOISE_PER_M2 = 0.002  # a depth camera's error grows with the square of r
 
 @dataclass(frozen=True)
 class UpPrior:
-    """What is believed of up before the cloud's points are looked at."""
+    """What is believed of up and the ground before the cloud's points are looked at."""
 
     up: Floats  # in the cloud's frame
     is_known: bool = False  # from TF; or else only expected, from the frame's axes
     last: Level | None = None  # of the same sensor, a moment ago
+    height_m: float | None = None  # over base_footprint, which is on the ground
+    min_height_m: float = -np.inf  # over base_link, which is on or above it
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Environment(ABC):
 
     @abstractmethod
     def estimate_level(self, points: Floats, sample: Floats, prior: UpPrior) -> LevelEstimate:
-        """Find up and the sensor's height from points [N, 3] about it, and a `sample` of them."""
+        """Find up and the sensor's height from points [N, 3] about it, and their `take_sample`."""
 
     @abstractmethod
     def find_ground(self, cloud: LevelledCloud, config: Config) -> Ground: ...

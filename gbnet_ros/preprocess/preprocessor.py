@@ -7,13 +7,13 @@ import numpy as np
 from gbnet_ros.cloud import Cloud, Sensors
 from gbnet_ros.config import Config
 from gbnet_ros.geometry.level import BASE_FRAME_M, Z_UP, Level
-from gbnet_ros.geometry.thinning import thin
 from gbnet_ros.preprocess.body import BodyFilter
 from gbnet_ros.preprocess.crop import crop, in_range
 from gbnet_ros.preprocess.environment import Environment, LevelEstimate, UpPrior
 from gbnet_ros.preprocess.frame import Ground, LevelledCloud, PreprocessedFrame
 from gbnet_ros.preprocess.misses import find_misses
 from gbnet_ros.preprocess.planar import scan_plane_normal
+from gbnet_ros.preprocess.plane_sample import take_sample
 from gbnet_ros.preprocess.precipitation import find_precipitation
 from gbnet_ros.preprocess.room import Room
 from gbnet_ros.preprocess.sensor_pose import SensorPose
@@ -24,7 +24,6 @@ from gbnet_ros.utils.timing import StageTimer
 
 #: The values of the setting `scene`.
 ENVIRONMENTS: dict[str, Environment] = {"street": Street(), "room": Room(), "tabletop": Tabletop()}
-_SAMPLE = 1024  # enough to find a plane that holds a fiftieth of the cloud
 _SAME_SEQUENCE_NS = 5 * 10**9  # after a longer pause, the sensor may have been moved
 
 
@@ -47,7 +46,7 @@ class Preprocessor:
         environment = ENVIRONMENTS[config.scene]
         self._forget_other_sensors(cloud)
         xyz = cloud.xyz - pose.origin if pose.origin.any() else cloud.xyz
-        prior = UpPrior(pose.up, pose.up_is_known, self._level)
+        prior = UpPrior(pose.up, pose.up_is_known, self._level, pose.height_m, pose.min_height_m)
         levelled = level_cloud(xyz, config, prior, cloud.sensors, cloud.measured_xyz)
         if levelled.level.found:
             self._level = levelled.level
@@ -110,12 +109,12 @@ def level_cloud(
             points, rows = np.delete(points, missed, axis=0), np.delete(rows, missed)
     if measured is not None:
         points = xyz.take(rows, axis=0).astype(np.float32, copy=False)
-    sample = points[thin(points, _SAMPLE)].astype(np.float64)
-    normal = scan_plane_normal(sample, prior.up)
+    sample = take_sample(points)
+    normal = scan_plane_normal(sample[:3].T.astype(np.float64), prior.up)
     estimate = (
         ENVIRONMENTS[config.scene].estimate_level(points, sample, prior)
         if normal is None
-        else LevelEstimate(Level(normal, -float(np.mean(sample @ normal)), found=False))
+        else LevelEstimate(Level(normal, -float(np.mean(normal @ sample[:3])), found=False))
     )
     level, surfaces = estimate.level, estimate.surfaces
     points, rotation = surfaces.points if surfaces else points, level.rotation.astype(np.float32)

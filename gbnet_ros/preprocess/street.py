@@ -6,16 +6,13 @@ from gbnet_ros.config import Config
 from gbnet_ros.detection.low_returns import NETWORK_FLOOR_M, connect_standing
 from gbnet_ros.detection.split_proposals import add_split_proposals
 from gbnet_ros.geometry.clusters import Clusters, connect
-from gbnet_ros.geometry.surfaces import dense_surfaces, find_surfaces
+from gbnet_ros.geometry.surfaces import find_surfaces
 from gbnet_ros.inference.scene_input import SceneSampler
 from gbnet_ros.preprocess.environment import Environment, LevelEstimate, UpPrior
 from gbnet_ros.preprocess.frame import Ground, LevelledCloud, PreprocessedFrame
 from gbnet_ros.preprocess.ground import segment_ground
-from gbnet_ros.preprocess.indoor_levelling import find_floor
-from gbnet_ros.preprocess.levelling import cuts_a_room, find_level, with_last_level
+from gbnet_ros.preprocess.levelling import find_level
 from gbnet_ros.utils.arrays import Floats, Mask
-
-_INDOOR_VOXEL_M = 0.06  # twice a depth camera's, as a LiDAR's returns are sparser
 
 
 class Street(Environment):
@@ -24,17 +21,12 @@ class Street(Environment):
     surrounds_sensor = True
     clusters_lack_feet = True
     no_ground_advice = (
-        "no ground plane in view, so up is assumed: publish a transform from base_link to the "
-        "sensor"
+        "no ground plane in view, so up is assumed: publish a transform from base_footprint to "
+        "the sensor"
     )
 
     def estimate_level(self, points: Floats, sample: Floats, prior: UpPrior) -> LevelEstimate:
-        level = find_level(sample, prior.up, known=prior.is_known)
-        if hidden := cuts_a_room(level, sample):
-            surfaces = dense_surfaces(points, _INDOOR_VOXEL_M)
-            level = find_floor(surfaces, prior.up, known=prior.is_known)
-        level = with_last_level(level, prior.last, keep_up=prior.is_known)
-        return LevelEstimate(level, floor_is_hidden=hidden)
+        return find_level(points, sample, prior)
 
     def find_ground(self, cloud: LevelledCloud, config: Config) -> Ground:
         has_ground = cloud.level.found or cloud.level.remembered

@@ -11,7 +11,7 @@ from gbnet_ros.geometry.thinning import thin
 from gbnet_ros.preprocess.environment import DepthEnvironment, LevelEstimate, UpPrior
 from gbnet_ros.preprocess.frame import PreprocessedFrame
 from gbnet_ros.preprocess.indoor_levelling import find_table
-from gbnet_ros.preprocess.levelling import with_last_level
+from gbnet_ros.preprocess.unseen_ground import with_last_level
 from gbnet_ros.result import BACKGROUND
 from gbnet_ros.utils.arrays import Floats, Mask
 
@@ -33,7 +33,9 @@ class Tabletop(DepthEnvironment):
     def estimate_level(self, points: Floats, sample: Floats, prior: UpPrior) -> LevelEstimate:
         surfaces = dense_surfaces(points, self.voxel_m * _coarseness(points))
         level = find_table(surfaces, prior.up, known=prior.is_known)
-        return LevelEstimate(with_last_level(level, prior.last, keep_up=prior.is_known), surfaces)
+        return LevelEstimate(
+            with_last_level(level, prior.last, sample, keep_up=prior.is_known), surfaces
+        )
 
     def cluster(self, frame: PreprocessedFrame, chosen: Mask) -> Clusters:
         ids = find_objects(self.surfaces(frame), frame.ground.mask, chosen, frame.level.eye)

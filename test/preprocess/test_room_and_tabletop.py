@@ -12,6 +12,7 @@ from gbnet_ros.geometry.surfaces import find_surfaces
 from gbnet_ros.pipeline import Pipeline
 from gbnet_ros.result import GROUND
 from gbnet_training.simulation import furniture
+from gbnet_training.simulation.road_users import pedestrian
 from gbnet_training.simulation.solids import Thing, block, rod
 
 OPTICAL = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
@@ -229,3 +230,41 @@ def test_voxels_hold_their_points_and_normals_face_the_sensor(seed):
     assert np.linalg.norm(surfaces.points[surfaces.owners] - points, axis=1).max() < 0.09
     assert np.quantile(surfaces.normals @ matrix[:, 2], 0.01) > 0.999
     assert len(np.unique(surfaces.links, axis=0)) == len(surfaces.links) > 3 * len(surfaces.points)
+
+
+def from_above(things):
+    return photograph([FLOOR, *things], (0, 0, 3.1), 90, 20, noise_m=0.005, columns=200)
+
+
+def test_a_camera_that_looks_straight_down_finds_the_floor_by_who_stands_on_it(rgbd):
+    person = pedestrian(np.random.default_rng(0)).place(0.1, 0.25)
+    rgbd.reset()
+    assert "transform" in rgbd.process(from_above([])[0]).warnings[0]
+    for things in ([person], []):
+        cloud, owners, matrix = from_above(things)
+        result = rgbd.process(cloud)
+        assert result.level.up @ matrix[2] > 0.9995
+        assert result.level.height_m == pytest.approx(3.1, abs=0.02)
+        assert result.is_labelled("floor")[owners == 0].mean() > 0.95
+
+
+@pytest.mark.parametrize("kind", ["person", "table", "lamp"])
+def test_a_wall_behind_things_is_not_a_floor_from_above(rgbd, kind):
+    thing = {
+        "person": pedestrian(np.random.default_rng(0)),
+        "table": Thing("", [block((0, 0, 0.7), (0.1, 0.6, 1.4)), block((0, 0, 1.7), (0.2,) * 3)]),
+        "lamp": Thing("", [block((0, 0, 2.5), (0.05, 0.05, 1)), block((0, 0, 1.9), (0.3,) * 3)]),
+    }[kind]
+    cloud = photograph([FLOOR, WALL, thing.place(2.7, 0)], (1.4, 0, 1.6), 0, columns=200)[0]
+    assert not process(rgbd, cloud).is_labelled("floor").any()
+
+
+def test_base_footprint_tells_a_table_top_from_the_floor():
+    top = Thing("table", [block((1, 0, 0.72), (3, 3, 0.04))])
+    cloud, _, matrix = photograph([FLOOR, top], (0, 0, 1.4), 50, columns=120)
+    pipeline = Pipeline(load_config("rgbd", overrides={"detector": "clusters"}))
+    mount = transform("base_footprint", cloud.frame_id, shift=(0, 0, 1.4), matrix=matrix)
+    pipeline.transforms.add(mount, static=True)
+    result = pipeline.process(cloud)
+    assert result.level.height_m == pytest.approx(1.4)
+    assert not result.warnings
