@@ -42,20 +42,21 @@ def measure_motion(tracks: Tracks, expected: Floats, evidence: Evidence, step_s:
 
     surprise = np.hypot(*(velocities - expected).T)
     steady = surprise < _STEADY_M_S + _STEADY_SHARE * np.hypot(*expected.T)
-    _decide(tracks, occupancy, steady & evidence.is_upright(), step_s)
+    _decide(tracks, occupancy, (steady | occupancy.plainly) & evidence.is_upright(), step_s)
 
 
 def _decide(tracks: Tracks, occupancy: Occupancy, coherent: Mask, step_s: float) -> None:
     """A thing moves when its place is seen free and its points keep a velocity for a while.
 
     Scraps of scenery are easily taken for each other, so one without an amodal box must also be
-    `coherent`: upright, and measured at the velocity that was expected.
+    `coherent`: upright, and either plainly displaced or measured at the expected velocity.
     """
     velocity, amodal, last = tracks["velocity"], tracks["amodal"], tracks["motion"]
     speed, was_moving = np.hypot(velocity[:, 0], velocity[:, 1]), last == MOVING
     variance = np.einsum("ki,kij,kj->k", velocity, tracks["covariance"][:, 2:, 2:], velocity)
     significant = speed**4 > _SIGNIFICANT**2 * variance
-    elsewhere = amodal & (occupancy.occupied < _ELSEWHERE_SHARE) & (speed > _FAST_M_S)
+    is_absent = occupancy.occupied < _ELSEWHERE_SHARE
+    elsewhere = amodal & is_absent & (speed > _FAST_M_S)
     shown, is_fast = occupancy.displaced | elsewhere, significant & (speed > _START_M_S)
     supported = np.where(was_moving, shown, is_fast & (amodal | shown))
     # Time with evidence counts up from zero, and time without it counts down.
@@ -65,7 +66,9 @@ def _decide(tracks: Tracks, occupancy: Occupancy, coherent: Mask, step_s: float)
     goes_on = (speed > _STOP_M_S) & ((run_s > -_UNSUPPORTED_S) | (amodal & significant))
     is_young = tracks["hits"] < _YOUNG_HITS
     in_doubt = (tracks["hits"] == 1) | supported | (shown & (is_fast | (amodal & is_young)))
-    resting = np.where((last == UNDECIDED) & in_doubt, UNDECIDED, STANDING)
+    # Nothing is said to stand, or to stand still now, that is not where it was.
+    in_doubt = (last == UNDECIDED) & (in_doubt | is_absent) | (is_absent & occupancy.displaced)
+    resting = np.where(in_doubt, UNDECIDED, STANDING)
     tracks["motion"] = np.where(np.where(was_moving, goes_on, starts), MOVING, resting)
 
 
