@@ -13,7 +13,7 @@ from gbnet_ros.tracking.registration import ANY, Sample, compose, fit, invert, s
 from gbnet_ros.tracking.views import View
 from gbnet_ros.utils.arrays import Floats, Ints, Mask, kernel
 
-_STILL_FRAMES = ("odom", "map", "world")  # how their names begin; REP 105 has the first two
+_STILL_FRAMES = ("odom", "map", "world")  # their names' first word, as in odom_combined
 _LANDMARKS = 400
 _TOLERANCES_M = (0.4, 0.2, 0.1, 0.07)  # one for each step of ICP, so that movers drop out
 _SETTLED_M = 0.04  # after a step so small, only the last is left
@@ -55,7 +55,7 @@ def find_odometry(
     if pose.to_fixed is not None:
         return fixed or cloud.frame_id, pose.to_fixed
     for frame in transforms.chain(cloud.frame_id):
-        if frame.rpartition("/")[2].startswith(_STILL_FRAMES):
+        if frame.rpartition("/")[2].partition("_")[0] in _STILL_FRAMES:
             return frame, transforms.lookup(frame, cloud.frame_id, cloud.stamp_ns)
     return "", None
 
