@@ -41,7 +41,7 @@ def score(pipeline: Pipeline, frames: Iterable[tuple[Cloud, Truth]]) -> dict[str
 def frames_of(root: Path, split: str | None = None) -> list[tuple[Cloud, Truth]]:
     labelled = open_labelled_set(root, split)
     assert labelled is not None, f"no data set at {root}"
-    return [(frame.cloud(), frame.truth()) for frame in labelled.events()]
+    return [(frame.cloud(), frame.truth()) for frame in labelled.frames()]
 
 
 def beams(xyz: Floats) -> Floats:

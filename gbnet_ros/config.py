@@ -129,8 +129,8 @@ class FrameConfig(Section):
     )
     fixed: str = Field(
         "",
-        description="A TF frame to track in, with z up, such as odom; empty tracks relative to "
-        "the sensor.",
+        description="A TF frame with z up, such as odom, for `velocity` to be relative to; empty "
+        "means the sensor.",
     )
     deskew: bool = Field(
         True,
