@@ -31,7 +31,8 @@ _MIN_TRACKS = 3  # one to validate on, and two to learn what varies
 _SAMPLES_PER_TAUGHT_CLASS = 1200
 _SAMPLES_PER_CORRECTED_CLASS = 300
 _OTHER_SAMPLES = 2000
-_REPLAYED_SCANS = 80
+_SAMPLES_PER_CORRECTION = 20  # With more, one moved object would change its whole kind.
+_REPLAYED_SCANS = 48
 _SIZE_QUANTILE = 0.7  # Most views are partial, so a class's usual size is that of larger ones.
 _STANDING_GAP_M = 0.5  # An object whose lowest point is below this stands on the ground.
 _MIN_ALLOWED_PROB = 0.3  # the node's default least score
@@ -95,15 +96,15 @@ class Examples(Dataset):
 
     def training(self, seed: int, epoch: int) -> Samples:
         rng, names = np.random.default_rng([seed, epoch]), np.array(self._names)
-        groups = [(~self._taught, _OTHER_SAMPLES)] + [
-            (
-                self._taught & (names == name),
-                _SAMPLES_PER_TAUGHT_CLASS
-                if name in self.contract.taught
-                else _SAMPLES_PER_CORRECTED_CLASS,
+        groups = [(~self._taught, _OTHER_SAMPLES)]
+        for name in sorted(set(names[self._taught])):
+            moved = self._taught & (names == name)
+            corrected = min(
+                _SAMPLES_PER_CORRECTED_CLASS, _SAMPLES_PER_CORRECTION * int(moved.sum())
             )
-            for name in sorted(set(names[self._taught]))
-        ]
+            groups.append(
+                (moved, _SAMPLES_PER_TAUGHT_CLASS if name in self.contract.taught else corrected)
+            )
         picks = [
             rng.choice(rows, count)
             for mask, count in groups
@@ -191,8 +192,8 @@ class Examples(Dataset):
     def _replayed(self) -> Samples:
         rng, parts = np.random.default_rng(0), []
         for scan in (
-            *simulate("street", _REPLAYED_SCANS, rng),
-            *simulate("hall", _REPLAYED_SCANS // 4, rng),
+            *simulate("street", _REPLAYED_SCANS, rng, crowded=True),
+            *simulate("hall", _REPLAYED_SCANS // 4, rng, crowded=True),
         ):
             frame = preprocess(scan.xyz, Config())
             views = cluster_features(frame.clusters(), self.contract.points, frame.level.height_m)
