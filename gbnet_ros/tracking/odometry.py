@@ -20,6 +20,7 @@ _SETTLED_M = 0.04  # after a step so small, only the last is left
 _LEVER_M = 10.0  # puts a turn on the scale of a shift
 # A direction is observed if this many pillars face it, and this share of those facing the best.
 _MIN_FACING, _MIN_FACING_SHARE = 0.5, 0.02
+_KEPT_FACING_SHARE = 0.008  # once it has been; the noise of bare walls comes to 0.003
 # So that one mover cannot fix a direction, a thing with this deviation counts as this many.
 _SMALL_M, _SMALL_PILLARS = 0.7, 4
 # What agrees is the scene, and not one mover, if it spreads further than a car, or is this many.
@@ -112,7 +113,8 @@ class Odometry:
     ) -> _Match:
         if not len(landmarks.owners) or not len(view.pillars.xy):
             return _Match(guess)
-        match = _register(landmarks, guess, view)
+        share = _KEPT_FACING_SHARE if self.is_known and not is_told else _MIN_FACING_SHARE
+        match = _register(landmarks, guess, view, share)
         is_sure = (is_told or (self.is_known and match.is_complete)) and (
             match.agreement > _GOOD_AGREEMENT
         )
@@ -123,7 +125,7 @@ class Odometry:
         reach_m = min(_MAX_SPEED_M_S * age_s, _MAX_SHIFT_M)
         turn_rad = min(_MAX_TURN_RAD_S * age_s, _MAX_TURN_RAD)
         start = search(landmarks.sample.xy, guess, view.pillars, reach_m, turn_rad)
-        found = _register(landmarks, start, view)
+        found = _register(landmarks, start, view, share)
         gain = _BETTER if is_told or self.is_known else 1
         return found if found.is_complete and found.agreement > gain * match.agreement else match
 
@@ -158,7 +160,7 @@ def _told_step(before: View, view: View) -> Floats | None:
     return np.array([step[0, 3], step[1, 3], math.atan2(step[1, 0], step[0, 0])])
 
 
-def _register(landmarks: _Landmarks, step: Floats, view: View) -> _Match:
+def _register(landmarks: _Landmarks, step: Floats, view: View, share: float) -> _Match:
     """Run ICP from `step`, which stays as it is in any direction that the scene does not fix."""
     sample, owners = landmarks
     # Steps are shifts, and a turn about the landmarks' middle that moves them about as far.
@@ -171,7 +173,7 @@ def _register(landmarks: _Landmarks, step: Floats, view: View) -> _Match:
             continue
         found = fit(sample, step[None], view.pillars, tolerance_m)
         facing, axes = np.linalg.eigh(basis.T @ found.hessians[0] @ basis)
-        observed = facing > max(_MIN_FACING, _MIN_FACING_SHARE * facing[1])
+        observed = facing > max(_MIN_FACING, share * facing[1])
         axes = basis @ axes[:, observed]
         moves = found.gradients[0] @ axes / facing[observed]
         step, is_settled = compose(step, axes @ moves), moves @ moves < _SETTLED_M**2
