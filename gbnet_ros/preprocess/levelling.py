@@ -10,12 +10,18 @@ from gbnet_ros.preprocess.environment import LevelEstimate, UpPrior
 from gbnet_ros.preprocess.indoor_levelling import KNOWN_UP_COSINE, find_floor
 from gbnet_ros.preprocess.plane_features import describe_planes
 from gbnet_ros.preprocess.plane_ranker import rank_planes
-from gbnet_ros.preprocess.planes import find_planes, fit_plane, propose_ground
+from gbnet_ros.preprocess.plane_sample import crosses
+from gbnet_ros.preprocess.planes import BAND_M, BAND_PER_M, find_planes, fit_plane, propose_ground
 from gbnet_ros.preprocess.unseen_ground import SAME_HEIGHT_M, with_last_level, with_transform
 from gbnet_ros.utils.arrays import Floats, Mask
 
 MIN_SAMPLE = 30
 _SAME_UP_COSINE = np.cos(np.radians(5))
+#: The winner is fitted wider than the candidates, in bands, to span a road's camber and hold still.
+_FINAL_SLACKS = np.array([3.2, 2.4, 2.0], np.float32)
+#: A plane within 45 degrees of level, which holds this share of the sample beyond this range, is
+#: more than a deck or a table. Some ground is then in view, by these log-odds at least.
+_BROAD_COSINE, _BROAD_SHARE, _BROAD_M, _BROAD = 0.7, 0.06, 3.0, 4.0
 _HARMLESS = 2  # A rival within twice SAME_HEIGHT_M is a pavement or a verge, and raises no doubt.
 _INDOOR_VOXEL_M = 0.06  # twice a depth camera's, as a LiDAR's returns are sparser
 _SQUARE, _MIN_SQUARE_SHARE = np.radians(10), 0.25  # Of random normals, 0.19 are level or upright.
@@ -27,7 +33,7 @@ _INVERTED = -2.5
 _AS_TRANSFORMED, _OVER_BASE_LINK = 8.0, -8.0
 #: For the floor that voxel normals show, and against planes that are askew to them. They are
 #: consulted when a room's best plane has less confidence than the last figure.
-_BY_NORMALS, _AGAINST_NORMALS, _CHECKED_BELOW = 4.0, -5.0, 4.0
+_BY_NORMALS, _AGAINST_NORMALS, _CHECKED_BELOW = 4.0, -7.0, 4.0
 #: Earlier clouds count for this share of their confidence, up to a limit: so one doubtful cloud
 #: changes nothing, and a few that agree overturn a wrong start.
 _MEMORY, _MAX_MEMORY = 0.8, 8.0
@@ -76,19 +82,26 @@ def _choose(sample: Floats, prior: UpPrior, by_normals: Level | None) -> Level |
     if prior.is_known:
         odds[cosines < KNOWN_UP_COSINE] = -np.inf
         odds[candidates[:, 3] < prior.min_height_m - SAME_HEIGHT_M] += _OVER_BASE_LINK
+    is_level = (cosines > _BROAD_COSINE) & np.isfinite(odds)
     if by_normals:
-        odds[np.abs(candidates[:, :3] @ by_normals.up) < _SAME_UP_COSINE] += _AGAINST_NORMALS
+        is_askew = np.abs(candidates[:, :3] @ by_normals.up) < _SAME_UP_COSINE
+        odds[is_askew] += _AGAINST_NORMALS
+        is_level &= ~is_askew
     for plane, weight in hints:
         odds[_agree(candidates, plane)] += weight
 
     best = candidates[np.argmax(odds)]
     same = _agree(candidates, best, _HARMLESS)
-    # Zero is the log-odds of no ground being in view.
-    support, against = np.logaddexp.reduce(odds[same]), np.logaddexp.reduce(odds[~same], initial=0)
-    if not support > 0:
+    none = 0.0  # the log-odds of no ground being in view
+    if odds.max() < _BROAD:
+        broad = _is_broad(candidates, sample) & is_level
+        none = min(none, odds[broad].max() - _BROAD) if broad.any() else none
+    support = np.logaddexp.reduce(odds[same])
+    against = np.logaddexp.reduce(odds[~same], initial=none)
+    if not support > none:
         return None
     if not (by_normals and by_normals.found and np.argmax(odds) == 0):
-        best = fit_plane(sample, best, planes, axis, 2, sample.shape[1])
+        best = fit_plane(sample, best, planes, axis, _FINAL_SLACKS, sample.shape[1])
     return Level(best[:3], float(best[3]), confidence=float(support - against))
 
 
@@ -99,6 +112,12 @@ def _level_by_normals(points: Floats, prior: UpPrior) -> Level:
     is_square = (cosines < np.sin(_SQUARE)) | (cosines > np.cos(_SQUARE))
     has_walls = is_square.sum() > _MIN_SQUARE_SHARE * len(cosines)
     return level if has_walls else Level(prior.up, level.height_m, found=False)
+
+
+def _is_broad(planes: Floats, sample: Floats) -> Mask:
+    is_on = np.abs(planes[:, :3] @ sample[:3] + planes[:, 3:]) < BAND_M + BAND_PER_M * sample[3]
+    is_on &= ~np.array([crosses(sample, plane) for plane in planes]) & (sample[3] > _BROAD_M)
+    return np.asarray(is_on.mean(1) > _BROAD_SHARE)
 
 
 def _is_enclosed(sample: Floats) -> bool:

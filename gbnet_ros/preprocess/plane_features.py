@@ -138,8 +138,8 @@ def _measure(
         rows[found] = i
         found = np.uint32(found + (sides[i] == 0))
     su = sv = uu = uv = vv = rough = far = 0.0
-    near, count = 100.0, max(min(found, _MEASURED), 1)
-    for i in rows[: min(found, _MEASURED)]:
+    near, count = 100.0, max(min(int(found), _MEASURED), 1)
+    for i in rows[: min(int(found), _MEASURED)]:
         u, v = us[i], vs[i]
         su, sv, rough = su + u, sv + v, rough + abs(heights[i])
         uu, uv, vv = uu + u * u, uv + u * v, vv + v * v
@@ -159,7 +159,7 @@ def _measure(
     extent[5], extent[6], extent[7] = rough / count + 0.005, first, steepest
     for k in range(8):
         extent[k] = np.log(extent[k])
-    extent[8] = min(first / steepest, 1.2)
+    extent[8] = min(first / float(steepest), 1.2)
     extent[9], extent[10], extent[11] = np.sqrt(held), np.sqrt(holed), np.sqrt(missed)
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from gbnet_ros.preprocess.plane_sample import crosses, is_crossed
 from gbnet_ros.utils.arrays import Floats, Ints, kernel
 
+Count = int | np.int64  # Numba would compile a function again for each constant that is an `int`.
+Vector = Floats | tuple[float, float, float]
 #: A point is on a plane within this much, plus this much a metre: range noise, and uneven ground.
 BAND_M, BAND_PER_M = 0.035, 0.004
 _ROUNDS = 9
@@ -45,7 +47,7 @@ def band(range_m: np.float32) -> np.float32:
 
 
 @kernel
-def dot(a: Floats, b: Floats) -> float:
+def dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
@@ -62,7 +64,7 @@ def find_planes(sample: Floats) -> tuple[Floats, Ints]:
         plane, score = _ransac(rest, turn)
         if score < _MIN_POINTS:
             break
-        plane = fit_plane(rest, plane, planes[:0], plane, np.int64(2), np.int64(_FITTED))
+        plane = fit_plane(rest, plane, planes[:0], plane, _SLACKS[1:], np.int64(_FITTED))
         heights, is_across, left = heights_over(rest, plane), crosses(rest, plane), 0
         flat = 0
         for i in range(len(rows)):
@@ -88,7 +90,7 @@ def columns(sample: Floats, rows: Ints) -> Floats:
 
 
 @kernel
-def lowest_plane(sample: Floats, lowness: Floats, count: int) -> Floats:
+def lowest_plane(sample: Floats, lowness: Floats, count: Count) -> Floats:
     """Return the best plane through about the `count` points with the most `lowness`."""
     low, high = np.float32(1e3), np.float32(-1e3)
     for value in lowness:
@@ -106,13 +108,13 @@ def lowest_plane(sample: Floats, lowness: Floats, count: int) -> Floats:
 
 
 @kernel
-def _ransac(sample: Floats, turn: int) -> tuple[Floats, int]:
+def _ransac(sample: Floats, turn: int) -> tuple[Floats, np.int32]:
     """Return the plane on which most points lie flat. A mere slice cuts across their surfaces.
 
     Each try starts from any point, and adds two that lie near it.
     """
     x, y, z, count = sample[0], sample[1], sample[2], sample.shape[1]
-    best, best_score, draw = np.zeros(4), 0, turn * 397
+    best, best_score, draw = np.zeros(4), np.int32(0), turn * 397
     best[2] = 1
     edges = np.zeros((2, 3), np.float32)
     for attempt in range(_TRIES if count >= 3 else 0):
@@ -140,7 +142,7 @@ def _ransac(sample: Floats, turn: int) -> tuple[Floats, int]:
             is_on = abs(nx * x[i] + ny * y[i] + nz * z[i] + offset) < band(sample[3, i])
             score = np.int32(score + (is_on & ~is_crossed(sample, i, nx, ny, nz)))
         # A level beam draws a plane through the sensor, whatever it meets.
-        score = score // 2 if abs(offset) < 2 * BAND_M else score
+        score = np.int32(score // 2) if abs(offset) < 2 * BAND_M else score
         if score > best_score:
             best_score, best[0], best[1], best[2], best[3] = score, nx, ny, nz, offset
     return best, best_score
@@ -157,20 +159,20 @@ def axes_of(normal: Floats) -> tuple[tuple[float, float, float], tuple[float, fl
 
 @kernel
 def fit_plane(
-    sample: Floats, start: Floats, walls: Floats, axis: Floats, steps: int, most: int
+    sample: Floats, start: Floats, walls: Floats, axis: Floats, slacks: Floats, most: Count
 ) -> Floats:
     """Refine a plane by reweighted least squares on at `most` so many points; near ones count most.
 
-    Where its points leave a tilt open, as one arc of a floor does, `walls` and then `axis` fix it.
+    Each step takes the points within one of `slacks`, in bands. Where they leave a tilt open, as
+    one arc of a floor does, `walls` and then `axis` fix it.
     """
     plane = _scaled(start, 1.0)
     rows = np.empty(sample.shape[1] + 1, np.uint32)
     is_across, wall_m2 = crosses(sample, plane), 0.0
     for range_m in sample[3, :16]:  # In a close view, a leg or a carton passes for a wall.
         wall_m2 += _WALL_M2 / 16 * min(1.0, range_m / 3) ** 2
-    for step in range(steps):
+    for slack in slacks:
         heights, count = heights_over(sample, plane), 0
-        slack = _SLACKS[len(_SLACKS) - steps + step]
         for i in range(len(heights)):
             heights[i] /= slack * band(sample[3, i])
         for i in range(len(heights)):
@@ -215,7 +217,9 @@ def fit_plane(
 @kernel
 def square_up(planes: Floats, axis: Floats) -> Floats:
     """Return a plane through the origin, near `axis`, to which most `planes` are square."""
-    best, best_merit, up = np.zeros(4), 0.0, np.zeros(4)
+    best: Floats = np.zeros(4)
+    up: Floats = np.zeros(4)
+    best_merit = 0.0
     best[0], best[1], best[2] = axis[0], axis[1], axis[2]
     for first in range(len(planes)):
         for second in range(first + 2):
@@ -270,7 +274,7 @@ def propose_ground(
     for start in starts:
         if _is_among(start, found[:count]):
             continue
-        plane = fit_plane(sample, start, planes, axis, np.int64(3), np.int64(_FITTED))
+        plane = fit_plane(sample, start, planes, axis, _SLACKS, np.int64(_FITTED))
         plane = _scaled(plane, 1.0 if plane[3] > 0 else -1.0)
         if not _is_among(plane, found[:count]) and _is_plausible(sample, plane):
             for k in range(4):
@@ -298,7 +302,7 @@ def _is_plausible(sample: Floats, plane: Floats) -> bool:
         on = np.int32(on + ((abs(heights[i]) < band(sample[3, i])) & ~is_across[i]))
         above = np.int32(above + (heights[i] > np.float32(0.3)))
         below = np.int32(below + (heights[i] < np.float32(-0.3)))
-    return on > 0 and min(above, below) < 6 * on + len(heights) // 12
+    return bool(on > 0 and min(above, below) < 6 * on + len(heights) // 12)
 
 
 @kernel

@@ -32,11 +32,11 @@ def obstacle(rng: Generator, kind: str = "") -> Thing:
         size = rng.uniform((0.3, 0.3, 0.15), (0.9, 0.7, 0.5))
         solids = [ball((0, 0, size[2] / 3), size * (1, 1, 4 / 3))]
     else:
-        low, high = {
+        least, most = {
             "crate": ((0.25, 0.25, 0.15), (0.8, 0.6, 0.6)),
             "pallet": ((1.0, 0.8, 0.12), (1.2, 1.0, 0.3)),
             "plank": ((1.0, 0.1, 0.1), (2.2, 0.3, 0.25)),
         }[kind]
-        size = rng.uniform(low, high)
+        size = rng.uniform(least, most)
         solids = [block((0, 0, size[2] / 2), size)]
     return Thing(kind, solids, tuple(size))

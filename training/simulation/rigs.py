@@ -22,14 +22,14 @@ class Pattern(NamedTuple):
 
     def rays(self, rng: Generator) -> Floats:
         """Return unit rays [N, 3] in the sensor's frame: x ahead, z up."""
-        span = np.radians([self.lowest, self.highest])
+        low, high = np.radians([self.lowest, self.highest])
         if self.beams:
             steps = (np.arange(self.columns) + rng.random()) / self.columns
-            turns, rises = np.repeat(steps, self.beams), np.linspace(*span, self.beams)
+            turns, rises = np.repeat(steps, self.beams), np.linspace(low, high, self.beams)
             rises = np.tile(rises, self.columns)
         else:
             turns = rng.random(self.columns)
-            rises = np.arcsin(rng.uniform(*np.sin(span), self.columns))
+            rises = np.arcsin(rng.uniform(np.sin(low), np.sin(high), self.columns))
         turns = (turns - 0.5) * np.radians(self.across)
         flat = np.cos(rises)
         return np.column_stack([flat * np.cos(turns), flat * np.sin(turns), np.sin(rises)])
