@@ -73,7 +73,7 @@ def _figures(contract: Contract, outputs: Outputs, samples: Samples) -> Figures:
             figures[f"{name}_ap"] = precisions(
                 probs[sure, column], allowed[sure, column], count
             ).mean()
-    boxed = np.isfinite(samples["codes"]).all(1)
+    boxed = np.flatnonzero(np.isfinite(samples["codes"]).all(1))
     truth, sides = (torch.from_numpy(samples[key][boxed]) for key in ("codes", "sides"))
     figures["box_fit"] = float(_quality(outputs[1].float()[boxed], truth, sides).sum()) / max(
         len(truth), 1

@@ -78,7 +78,7 @@ class Candidates:
 
     def with_unknown(self, boxes: Floats, class_map: ClassMap) -> "Candidates":
         """Append nameless objects with the visible `boxes`."""
-        class_probs = np.tile(class_map.unknown, (len(boxes), 1))
+        class_probs = np.tile(class_map.unknown.astype(float), (len(boxes), 1))
         return self.extended(Candidates(class_probs, np.zeros(len(boxes)), boxes, boxes))
 
     def extended(self, more: "Candidates") -> "Candidates":

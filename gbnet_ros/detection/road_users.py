@@ -10,20 +10,21 @@ from scipy.special import expit, softmax
 
 from gbnet_ros.config import Config
 from gbnet_ros.detection.candidates import Candidates, ClassMap
+from gbnet_ros.detection.pooling import pooled
 from gbnet_ros.detection.proposals import VEHICLES, Proposals, Proposer
 from gbnet_ros.geometry.overlap import iou_bev, suppress
 from gbnet_ros.inference.backend import open_stage
 from gbnet_ros.inference.bundle import Bundle
-from gbnet_ros.inference.crops import crop, footprints_of, regions_of
+from gbnet_ros.inference.crops import Crops, crop, footprints_of, regions_of
 from gbnet_ros.inference.onnx_runtime import OnnxRuntime
 from gbnet_ros.inference.voxel_grid import VoxelGrid
 from gbnet_ros.preprocess.frame import PreprocessedFrame
 from gbnet_ros.utils.arrays import Floats, Ints, Mask
 
-_LEAST_VOTES = (0.15, 0.4)  # the probability of a person, and of a vehicle, that is worth a look
+_LEAST_VOTES = (0.25, 0.5)  # the probability of a person, and of a vehicle, that is worth a look
 _LEAST_CLUSTER = 0.25  # likewise, from the classifier of clusters
 _SAME_REGION_IOU = 0.42  # two people's squares, 0.35 m apart
-_MAX_PROPOSALS = 200  # Five times a busy street's. It bounds the time.
+_MAX_PROPOSALS = 200  # Thrice a busy street's. It bounds the time.
 # Two boxes are of one object if they share this much of the smaller. People's boxes are loose.
 _SHARED_BY_PEOPLE, _SHARED_BY_OTHERS = 0.5, 0.35
 _VEHICLE_PRIORITY = 0.3  # a vehicle comes before the driver who is seen through its window
@@ -60,19 +61,16 @@ class RoadUserFinder:
     def _finish(
         self, frame: PreprocessedFrame, grid: VoxelGrid, votes: Proposals, clusters: Candidates
     ) -> Candidates:
-        height_m, config = frame.level.height_m, frame.config.objects
-        proposals = _distinct(votes, self._from_clusters(clusters))
-        regions = proposals.regions[: min(_MAX_PROPOSALS, config.max_named)]
-        confirmed = (
-            self._confirm(grid, regions, height_m, config.min_score) if len(regions) else None
-        )
-
-        class_probs = clusters.class_probs.copy()
+        config, probs = frame.config.objects, clusters.class_probs[:, self._ours]
+        regions = _distinct(votes, self._from_clusters(clusters))
+        regions = regions[: min(_MAX_PROPOSALS, config.max_named)]
+        class_probs = clusters.class_probs + probs.sum(1, keepdims=True) * self._class_map.unknown
         class_probs[:, self._ours] = 0
-        class_probs[:, self._class_map.unknown] += clusters.class_probs[:, self._ours].sum(1)[
-            :, None
-        ]
-        return replace(clusters, class_probs=class_probs, confirmed=confirmed)
+        scenery = replace(clusters, class_probs=class_probs)
+        if not len(regions):
+            return scenery
+        crops = crop(grid, regions, "confirm", self._contract.points, frame.level.height_m)
+        return replace(scenery, confirmed=self._confirm(crops, votes, clusters, config.min_score))
 
     def _from_clusters(self, clusters: Candidates) -> Proposals:
         probs = clusters.class_probs[:, self._ours]
@@ -82,12 +80,13 @@ class RoadUserFinder:
         return Proposals(regions_of(clusters.amodal_boxes[rows], is_vehicle), scores, is_vehicle)
 
     def _confirm(
-        self, grid: VoxelGrid, regions: Floats, sensor_height_m: float, min_score: float
+        self, crops: Crops, votes: Proposals, clusters: Candidates, min_score: float
     ) -> Candidates:
         class_map = self._class_map
-        crops = crop(grid, regions, "confirm", self._contract.points, sensor_height_m)
         logits, codes = self._confirmer.run(crops.inputs)
         probs, boxes = softmax(logits, axis=1)[:, self._theirs], crops.decode(codes)
+        opinions = clusters.class_probs[:, self._ours], clusters.visible_boxes
+        probs = pooled(probs, boxes, self._is_vehicle, votes, *opinions)
         probs[crops.picks[:, 0] < 0] = 0
         # The confirmer does not say what else it might be.
         scenery = ~class_map.amodal / np.count_nonzero(~class_map.amodal)
@@ -100,17 +99,15 @@ class RoadUserFinder:
         return found.take(rows[_without_doubles(boxes[rows], scores[rows], is_vehicle)])
 
 
-def _distinct(votes: Proposals, clusters: Proposals) -> Proposals:
+def _distinct(votes: Proposals, clusters: Proposals) -> Floats:
     """Of two for one place keep the truer: a vehicle's from a cluster, a person's from votes."""
-    both = Proposals(*map(np.concatenate, zip(votes, clusters, strict=True)))
+    both = Proposals._make(np.concatenate(pair) for pair in zip(votes, clusters, strict=True))
     from_cluster = np.arange(len(both.scores)) >= len(votes.scores)
     order = np.argsort(-both.scores - 0.5 * (from_cluster == both.is_vehicle), kind="stable")
     order = order[: 4 * _MAX_PROPOSALS]
-    leaders = suppress(
-        footprints_of(both.regions[order]), both.is_vehicle[order], _SAME_REGION_IOU, 1
-    )
-    kept = order[np.unique(leaders)]
-    return Proposals(both.regions[kept], both.scores[kept], both.is_vehicle[kept])
+    kinds = both.is_vehicle[order].astype(int)
+    leaders = suppress(footprints_of(both.regions[order]), kinds, _SAME_REGION_IOU, 1)
+    return both.regions[order[np.unique(leaders)]]
 
 
 def _without_doubles(boxes: Floats, scores: Floats, is_vehicle: Mask) -> Ints:

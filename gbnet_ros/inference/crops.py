@@ -215,8 +215,8 @@ def _slices(core: Floats, ground_z: float, cues: Floats) -> float:
         cues[at + 1], cues[at + 2] = min(cues[at + 1], u), max(cues[at + 2], u)
         cues[at + 3], cues[at + 4] = min(cues[at + 3], v), max(cues[at + 4], v)
         top = max(top, z)
-    for at in range(0, len(cues), 5):
-        cues[at] = np.sqrt(min(cues[at], 36)) / 3
+    for n in range(0, len(cues), 5):
+        cues[n] = np.sqrt(min(cues[n], 36)) / 3
     return top
 
 
@@ -240,5 +240,5 @@ def _context(starts: Ints, tops: Floats, region: Floats, mirror: float, cues: Fl
                 at = np.uint32(2 * (row * _CONTEXT_BINS + column))
                 cues[at] = max(cues[at], tops[cell] / 2)
                 cues[at + 1] += starts[cell + 1] - starts[cell]
-    for at in range(1, len(cues), 2):
-        cues[at] = np.sqrt(min(cues[at], 256)) / 8
+    for n in range(1, len(cues), 2):
+        cues[n] = np.sqrt(min(cues[n], 256)) / 8

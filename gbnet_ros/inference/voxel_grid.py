@@ -99,7 +99,7 @@ def _voxelise(
     done = 0
     for slot, cell in enumerate(occupied):
         first, end = firsts[slot * _COLUMNS**2], firsts[(slot + 1) * _COLUMNS**2]
-        starts[done : cell + 1], done = first, cell + 1
+        starts[done : cell + 1], done = first, int(cell) + 1
         for row in range(first, end):
             scale = 1 / (_MM * sums[row, 4])
             for axis in range(3):

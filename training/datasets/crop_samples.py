@@ -66,7 +66,7 @@ class LabelledGrid:
         self._is_vehicle = self._allowed[things] @ _IS_VEHICLE
         self._is_clear = (counts[things] >= _MIN_VOXELS) & ~self._allowed[things, -1]
         boxes = move_boxes(scan.boxes[things], frame.level.rotation, (0, 0, self._height_m))
-        self._has_box = np.isfinite(boxes).all(1)
+        self._has_box: Mask = np.asarray(np.isfinite(boxes).all(1))
         for row in np.flatnonzero(~self._has_box):  # The middle of its returns stands in.
             own = grid.points[self._owners == things[row]]
             size = _USUAL_CAR_M if self._is_vehicle[row] else (0.7, 0.7, 1.7)
@@ -155,7 +155,7 @@ class LabelledGrid:
         boxless = np.zeros(len(self._allowed), bool)
         boxless[self._things[~self._has_box & (self._is_vehicle | ~self._is_clear)]] = True
         shares = np.einsum("kn,knc->kc", weights * boxless[owners], self._allowed[owners])
-        known = (weights * self._allowed.any(1)[owners]).sum(1) > _MIN_KNOWN_SHARE
+        known = (weights * np.asarray(self._allowed.any(1))[owners]).sum(1) > _MIN_KNOWN_SHARE
         is_large = crops.regions[:, 2] > SMALL_REGION_M
         shares[:, :-1] *= any_kind | (is_large[:, None] == _IS_VEHICLE[:-1])
         allowed[~found] = shares[~found] > 1 - _MIN_KNOWN_SHARE

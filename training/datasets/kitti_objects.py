@@ -38,8 +38,8 @@ class CutObject(NamedTuple):
     def varied(self, rng: Generator) -> "CutObject":
         """Return it mirrored or not, stretched along its own axes, and slightly turned."""
         box, mirror = self.box.copy(), rng.choice([-1, 1])
-        limits = _VEHICLE_STRETCH if self.name in ("car", "truck") else _STRETCH
-        stretch = rng.uniform(*limits, 3)
+        low, high = np.array(_VEHICLE_STRETCH if self.name in ("car", "truck") else _STRETCH)
+        stretch = rng.uniform(low, high, (3,))
         if self.name == "pedestrian" and rng.random() < _SMALLER_SHARE:
             stretch *= rng.uniform(*_SMALLER)
         own = self.xyz @ yaw_matrix(box[6]) * stretch * (1, mirror, 1)

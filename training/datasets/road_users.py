@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
-from gbnet_ros.datasets import semantickitti
 from gbnet_ros.detection.proposals import Proposer
 from gbnet_ros.errors import ConfigError
 from gbnet_ros.inference.bundle import Bundle, Contract
@@ -73,12 +72,10 @@ class RoadUsers(Street):
             self._scans += [
                 ("pandaset", path.stem.split("_")[0], partial(labelled_scans.from_pandaset, path))
                 for path in sorted(data.glob("pandaset/velodyne/*.bin"))
-            ] + [
+            ]
+            self._scans += [
                 ("wads", "wads", partial(labelled_scans.from_semantickitti, path))
-                for paths in (
-                    semantickitti.scans(data / "wads") if (data / "wads").is_dir() else {}
-                ).values()
-                for path in paths
+                for path in sorted(data.glob("wads/sequences/*/velodyne/*.bin"))
             ]
 
     def validation(self) -> Samples:
@@ -114,6 +111,8 @@ class RoadUsers(Street):
                 if source in ("street", "hall")
                 else self._pasted(source, count, pools, rng)
             )
+            if self._spec.simulated_only:  # Casting rays is slow too.
+                scans = (view for scan in scans for view in (scan, augment(scan, rng)))
             yield from (self._crops(scan, rng, training=True) for scan in scans)
 
     def _pasted(
@@ -149,6 +148,6 @@ def _choose(
 
 def _stretched(scan: LabelledScan, rng: Generator) -> LabelledScan:
     """Stretch a scan along each axis. Its road users lose their shapes, and so their labels."""
-    stretch = np.exp(rng.uniform(*np.log(_STRETCH), 3)).astype(np.float32)
+    stretch = np.exp(rng.uniform(np.log(_STRETCH[0]), np.log(_STRETCH[1]), (3,))).astype(np.float32)
     is_scenery = ~(scan.allowed @ one_of(BOXED))
     return replace(scan, xyz=scan.xyz * stretch, allowed=scan.allowed & is_scenery[:, None])

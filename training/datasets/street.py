@@ -110,14 +110,15 @@ class Street(Dataset):
         listing = data / "kitti/drives.txt"
         drives = dict(map(str.split, listing.read_text().splitlines())) if listing.is_file() else {}
         #: (source, drive, loader) for each real scan. With no drive named, a frame is its own.
-        self._scans = [
+        self._scans += [
             (
                 "kitti",
                 drives.get(frame.path.stem, frame.path.stem),
                 partial(labelled_scans.from_kitti, frame),
             )
             for frame in kitti.object_frames(data / "kitti", "train")
-        ] + [
+        ]
+        self._scans += [
             ("semantickitti", sequence, partial(labelled_scans.from_semantickitti, path))
             for sequence, paths in semantickitti.scans(data / "semantickitti").items()
             for path in paths

@@ -6,14 +6,14 @@ data:
   proposer: lidar_open/proposer
   points: 48
   simulated_only: true
-  scans: 250
-  distinct_epochs: 5
+  scans: 130
+  distinct_epochs: 4
 network:
   backbone: gbnet
   gbnet: {neighbours: 4, widths: [16], embedding: 48}
   head: {widths: [112, 128, 96], dropout: 0}
 schedule:
-  epochs: 20
+  epochs: 12
   batch_size: 256
   optimiser: muon
   learning_rate: 0.005

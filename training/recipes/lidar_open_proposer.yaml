@@ -5,14 +5,14 @@ data:
   task: propose
   points: 20
   simulated_only: true
-  scans: 250
-  distinct_epochs: 3
+  scans: 130
+  distinct_epochs: 2
 network:
   backbone: pae
   pae: {reference: printed, widths: [12, 16], embedding: 24, transform: [4], attention: 2}
   head: {widths: [80, 80, 48], dropout: 0}
 schedule:
-  epochs: 18
+  epochs: 12
   batch_size: 512
   optimiser: muon
   learning_rate: 0.008
