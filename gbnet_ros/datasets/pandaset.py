@@ -7,7 +7,7 @@ import numpy as np
 from gbnet_ros.io.files import read_bin
 from gbnet_ros.utils.arrays import Floats, Ints
 
-_SENSOR_M = np.array([0, 0, 1.75], np.float32)  # the roof LiDAR, over the vehicle frame's origin
+SENSOR_M = np.array([0, 0, 1.75], np.float32)  # the roof LiDAR, over the vehicle frame's origin
 #: The set's ids behind each of our names. An id listed twice may be either: 42 is all street
 #: furniture, poles and fences among it, and a two-wheeler's id covers its rider.
 IDS = {
@@ -34,4 +34,4 @@ def scans(root: Path) -> dict[str, list[Path]]:
 def read_scan(path: Path) -> tuple[Floats, Ints]:
     """Return the points [N, 3] about the sensor, and their ids."""
     ids = np.fromfile(path.parent.parent / "labels" / f"{path.stem}.label", "<u4")
-    return read_bin(path) - _SENSOR_M, ids
+    return read_bin(path) - SENSOR_M, ids

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gbnet_ros.datasets import semantickitti
+from gbnet_ros.datasets import pandaset, semantickitti
 from gbnet_ros.datasets.kitti import KittiFrame
 from gbnet_ros.geometry.boxes import contains
 from gbnet_ros.io.files import read_bin
@@ -26,7 +26,6 @@ _PANDASET = {
     "pedestrian": ("Pedestrian", "Pedestrian with Object"),
 }
 _PANDASET_SCENERY_IDS = (*range(1, 13), *range(34, 43))
-_PANDASET_SENSOR_M = (0.0, 0.0, 1.75)  # The clouds are in the vehicle's frame.
 _PANDASET_SLACK_M = (0.2, 0.2, 0.05)  # Its boxes hold mirrors and limbs, and KITTI's do not.
 _SNOW_IDS = (110, 111)  # of WADS
 
@@ -69,18 +68,16 @@ def from_semantickitti(path: Path) -> LabelledScan:
 
 def from_pandaset(path: Path) -> LabelledScan:
     """Read `velodyne/NAME.bin`, with `labels/NAME.label` and `boxes/NAME.json` beside it."""
-    xyz, root = read_bin(path), path.parent.parent
-    ids = np.fromfile(root / "labels" / f"{path.stem}.label", "<u4") & 0xFFFF
+    (xyz, ids), root = pandaset.read_scan(path), path.parent.parent
     owners, allowed = np.isin(ids, _PANDASET_SCENERY_IDS).astype(np.int32), [[], list(SCENERY)]
     rest, boxes = np.flatnonzero(owners == 0), [[np.nan] * 7] * 2
     for entry in json.loads((root / "boxes" / f"{path.stem}.json").read_bytes()):
         if names := [ours for ours, theirs in _PANDASET.items() if entry["name"] in theirs]:
-            owners[rest[contains(np.array([entry["box"]]), xyz[rest], 0.05)[0]]] = len(boxes)
+            box = np.subtract(entry["box"], (*pandaset.SENSOR_M, 0, 0, 0, 0))
+            owners[rest[contains(box[None], xyz[rest], 0.05)[0]]] = len(boxes)
             allowed.append(names)
-            boxes.append(entry["box"])
-    shift = np.array(_PANDASET_SENSOR_M, np.float32)
-    moved = np.array(boxes) - (*shift, *_PANDASET_SLACK_M, 0)
-    return LabelledScan(xyz - shift, owners, np.array([one_of(n) for n in allowed]), moved)
+            boxes.append(box - (0, 0, 0, *_PANDASET_SLACK_M, 0))
+    return LabelledScan(xyz, owners, np.array([one_of(n) for n in allowed]), np.array(boxes))
 
 
 def from_simulation(world: World, scan: Scan) -> LabelledScan:
