@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from gbnet_ros.geometry.boxes import turn
@@ -46,8 +47,8 @@ class Scene:
         """Cut out what lies about an object's `points`."""
         middle, size = _middle(points), np.ptp(points[:, :3], axis=0)
         reach = max(_MIN_REACH_M / self._scale, _REACH_SIZES * float(size.max()))
-        strip = slice(*np.searchsorted(self._xs, middle[0] + np.float32([-reach, reach])))
-        rows = strip.start + np.flatnonzero(np.abs(self._points[strip, 1] - middle[1]) < reach)
+        first, last = (self._xs.searchsorted(np.float32(middle[0] + x)) for x in (-reach, reach))
+        rows = first + np.flatnonzero(np.abs(self._points[first:last, 1] - middle[1]) < reach)
         rows = rows[thin(self._points[rows], _MAX_SURROUNDING_POINTS)]
         near = _facing(self._points[rows], middle)
         kept = np.abs(near[:, 0]) < _DEPTH_SHARE * reach
@@ -75,7 +76,7 @@ def draw(points: Floats, surroundings: Surroundings | None) -> Image.Image:
     return image
 
 
-def _in_place(own: Floats, surroundings: Surroundings) -> Floats:
+def _in_place(own: Floats, surroundings: Surroundings) -> NDArray[np.uint8]:
     """The object comes last, so that nothing hides it."""
     near = surroundings.points.astype(np.float32)
     others = near[~surroundings.is_ground]
@@ -93,7 +94,7 @@ def _in_place(own: Floats, surroundings: Surroundings) -> Floats:
     return panel
 
 
-def _plot(panel: Floats, left: Floats, up: Floats, colours: Floats, dot: int) -> None:
+def _plot(panel: NDArray[np.uint8], left: Floats, up: Floats, colours: Floats, dot: int) -> None:
     """Draw squares `dot` pixels wide about the panel's middle, later ones over earlier ones."""
     height, width = panel.shape[:2]
     down, across = np.indices((dot, dot)).reshape(2, 1, -1) - dot // 2

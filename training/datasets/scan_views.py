@@ -8,7 +8,7 @@ from numpy.random import Generator
 from gbnet_ros.utils.arrays import Floats
 
 from . import objects
-from .labelled_scans import LabelledScan, one_of
+from .labelled_scans import CLASSES, LabelledScan, one_of
 from .street import sparser
 
 # A scan is also seen from this much lower or higher, as by a small robot or a lorry.
@@ -52,11 +52,12 @@ def with_beam_offsets(scan: LabelledScan, rng: Generator) -> LabelledScan:
 
 def _overgrown(scan: LabelledScan, rng: Generator) -> LabelledScan:
     """Turn the walls and fences of some plots into hedges, which only texture then tells apart."""
-    rows = np.flatnonzero((scan.allowed[:, one_of(["building"])].any(1))[scan.owners])
+    rows = np.flatnonzero(scan.allowed[scan.owners, CLASSES.index("building")])
     cells = np.floor(scan.xyz[rows, :2] / _PLOT_M + rng.random(2)).astype(int)
     plots = np.unique(cells @ (1 << 16, 1), return_inverse=True)[1]
     count = plots.max(initial=0) + 1
-    depths = np.exp(rng.uniform(*np.log(_FOLIAGE_DEPTHS_M), count))
+    least, most = np.log(_FOLIAGE_DEPTHS_M)
+    depths = np.exp(rng.uniform(least, most, count))
     is_hedge = rng.random(count) < _HEDGE_SHARE
     is_hedge[plots[scan.xyz[rows, 2] > _HEDGE_TOP_M]] = False
     rows, plots = rows[is_hedge[plots]], plots[is_hedge[plots]]
