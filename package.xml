@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>gbnet_ros</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>
     Named, tracked 3D boxes and point labels from LiDAR and depth clouds, by GBNet and PAE in
     TensorRT or ONNX Runtime. The code is Apache-2.0. The weights in models/ were trained on data for

@@ -15,7 +15,7 @@ def shared(folder: Path) -> tuple[str, list[str]]:
 
 setup(
     name=NAME,
-    version="0.2.0",
+    version="0.3.0",
     description="Named 3D boxes from LiDAR and depth clouds, in ROS 2 and from bags",
     license="Apache-2.0",
     python_requires=">=3.10",
