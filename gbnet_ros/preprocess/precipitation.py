@@ -82,7 +82,7 @@ def _spherical_cells(rays: Floats) -> Ints:
         x, y, z = rays[i, 0], rays[i, 1], rays[i, 2]
         distance = np.sqrt(x * x + y * y + z * z) + np.float32(1e-3)
         elevation = np.int32((z / distance + 1) * (_ELEVATIONS / 2))
-        shell = min(np.int32(distance / _SHELL_M), _SHELLS - 1)
+        shell = min(int(distance / _SHELL_M), _SHELLS - 1)
         cells[i] = (elevation * _BEARINGS + sector(x, y, _BEARINGS)) * _SHELLS + shell
     return cells
 

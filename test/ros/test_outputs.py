@@ -83,9 +83,9 @@ def test_outputs_carry_the_header_whatever_its_epoch_and_tracks_their_velocity(n
     assert np.median([twist.linear.x for twist in answer["tracks"].twist]) == pytest.approx(
         -5, abs=0.3
     )
-    assert {"boxes", "names", "velocities", "scenery"} < {
-        marker.ns for marker in answer["markers"].markers
-    }
+    namespaces = {marker.ns for marker in answer["markers"].markers}
+    assert {"boxes", "names", "scenery"} < namespaces
+    assert "velocities" not in namespaces  # It is the sensor that moves.
     assert node.ask(node.points, packed_cloud(scan), 0)["tracks"].joint_names == []
 
 

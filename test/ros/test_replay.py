@@ -8,6 +8,8 @@ import pytest
 from helpers import ROOT, gbnet, packed_cloud
 
 from gbnet_ros.io.bags import BagReader, content
+from gbnet_ros.io.types import TF
+from gbnet_ros.ros.process import latched
 
 
 def same(message, line):
@@ -43,8 +45,13 @@ def test_a_slow_replay_and_eval_agree(rig, drive_bag, request, tmp_path, preset)
 
     rig.start_node(f"preset:={preset}")
     rig.listen("detections")
-    publisher = rig.publisher()
-    for record, line in zip(BagReader(bag).messages(["/points"]), lines, strict=False):
+    publisher, reader = rig.publisher(), BagReader(bag)
+    for topic in reader.topics(TF):  # The odometry counts in both.
+        transforms = rig.publisher(TF, topic, latched(100))
+        for record in reader.messages([topic]):
+            rig.send(transforms, content(record))
+        rig.pause(0.3)
+    for record, line in zip(reader.messages(["/points"]), lines, strict=False):
         assert same(rig.ask(publisher, content(record), line["stamp_ns"])["detections"], line)
     assert sum(len(line["objects"]) for line in lines) > 8
 
