@@ -13,7 +13,7 @@ from gbnet_ros.inference.segment_input import segment_input
 from gbnet_ros.inference.segments import cut_segments
 from gbnet_ros.preprocess.frame import PreprocessedFrame
 from gbnet_ros.preprocess.preprocessor import ENVIRONMENTS
-from gbnet_ros.utils.arrays import Floats, Ints, Mask
+from gbnet_ros.utils.arrays import Floats, Ints, Mask, kernel
 from gbnet_ros.utils.timing import StageTimer
 
 #: The classes that bound a room, and belong to no object.
@@ -98,8 +98,8 @@ class SemanticLabeller:
         segments = cut_segments(clusters, self._contract.voxel_m)
         tiled = segment_input(segments, frame.level.eye[2], self._contract.inputs)
         logits = self._backend.run(tiled.tensors)[0].reshape(-1, len(self.names))[tiled.slots]
-        owners[clusters.rows[: len(segments.owners)]] = segments.owners
-        classes = np.append(logits.argmax(1), -1).astype(np.int32).take(owners)
+        classes = owners.copy()
+        _spread(owners, classes, clusters.rows, segments.owners, logits.argmax(1))
         return SemanticLabels(self.names, classes, owners, softmax(logits, axis=1))
 
     def _label_samples(self, frame: PreprocessedFrame) -> Ints:
@@ -113,3 +113,11 @@ class SemanticLabeller:
             raised = (classes == self.names.index(_FLOOR)) & (frame.ground.heights > _MAX_FLOOR_M)
             classes[raised & ~frame.ground.mask] = self.names.index(_CLUTTER)
         return classes
+
+
+@kernel
+def _spread(owners: Ints, classes: Ints, rows: Ints, segments: Ints, best: Ints) -> None:
+    """Give the points at the first `rows` their `segments`, and the `best` class of each."""
+    for i in range(len(segments)):
+        row = np.uint32(rows[i])
+        owners[row], classes[row] = segments[i], best[np.uint32(segments[i])]
