@@ -34,8 +34,7 @@ LAYOUT = np.dtype(
 OPTICAL = np.array([[0, -1, 0], [0, 0, -1], [1, 0, 0]], float)
 
 
-@pytest.fixture(scope="module")
-def node(ros):
+def serve():
     with closing(Rig()) as rig:
         rig.start_node()
         rig.listen(*OUTPUTS)
@@ -43,9 +42,20 @@ def node(ros):
         yield rig
 
 
+@pytest.fixture(scope="module")
+def node(ros):
+    yield from serve()
+
+
+@pytest.fixture(scope="module")
+def remounted(ros):
+    """For clouds in a frame of their own. A frame that came back would be a second sensor."""
+    yield from serve()
+
+
 def fresh(node, cloud):
     """Ask with no tracks left over, by going back in time."""
-    node.ask(node.points, packed_cloud(np.zeros((0, 3))), 9 * 10**9)
+    node.ask(node.points, packed_cloud(np.zeros((0, 3)), frame_id=cloud.header.frame_id), 9 * 10**9)
     return node.ask(node.points, cloud, 0)
 
 
@@ -57,9 +67,9 @@ def objects(answer, name=None):
     return np.array([(p.x, p.y, p.z) for known, p in found if name in (None, known)]).reshape(-1, 3)
 
 
-def test_the_node_finds_the_same_cars_as_gbnet_run(node, scan, scan_file, tmp_path):
+def test_the_node_finds_the_same_cars_as_gbnet_run(remounted, scan, scan_file, tmp_path):
     (line,) = run_lines(scan_file, out=tmp_path)
-    answer = fresh(node, packed_cloud(scan, frame_id="velodyne"))
+    answer = fresh(remounted, packed_cloud(scan, frame_id="velodyne"))
     expected = [found["center"] for found in line["objects"] if found["class"] == "car"]
     assert len(expected) >= 4
     assert objects(answer, "car").tolist() == expected
@@ -187,23 +197,23 @@ def test_malformed_clouds_are_reported_once_and_end_nothing(node, scan):
         (OPTICAL, "camera_optical_frame"),
     ],
 )
-def test_any_mount_keeps_the_cars_with_no_transform(node, pipeline, scan, matrix, frame_id):
-    cars = objects(fresh(node, packed_cloud(scan @ matrix.T, frame_id=frame_id)), "car")
+def test_any_mount_keeps_the_cars_with_no_transform(remounted, pipeline, scan, matrix, frame_id):
+    cars = objects(fresh(remounted, packed_cloud(scan @ matrix.T, frame_id=frame_id)), "car")
     assert share_found(centres(pipeline.process(Cloud(scan))), cars @ matrix) >= 0.8
 
 
-def test_a_static_transform_levels_the_cloud(node):
+def test_a_static_transform_levels_the_cloud(remounted):
     room = (
         np.vstack([floor(1.0, 6), floor(-2.0, 6), cuboid((2, 2, -1), (3, 3, 0))])
         @ rotation(roll=180).T
     )
-    node.send(
-        node.publisher(TF, "/tf_static", latched()),
+    remounted.send(
+        remounted.publisher(TF, "/tf_static", latched()),
         transform("base_link", "hung", matrix=rotation(roll=180)),
     )
-    node.pause(0.5)
-    fresh(node, packed_cloud(room, frame_id="hung"))
-    _, values = node.status(lambda _, values: values["frame_id"] == "hung")
+    remounted.pause(0.5)
+    fresh(remounted, packed_cloud(room, frame_id="hung"))
+    _, values = remounted.status(lambda _, values: values["frame_id"] == "hung")
     assert float(values["sensor_height_m"]) == pytest.approx(1, abs=0.02)
 
 
