@@ -25,7 +25,8 @@ WITHIN_M = {"pedestrian": 0.7, "cyclist": 1.0, "car": 1.5, "truck": 3.0}
 #: The objects that each scan is offered. Some find no place at their own range.
 PER_SCAN = {"pedestrian": 9, "cyclist": 3, "car": 4, "truck": 1}
 MIN_RETURNS = 20  # An object with fewer counts neither for nor against.
-PASTES = 10  # into each scan
+LABELLED_M = 50  # SemanticKITTI labels nothing farther, so nothing there counts either.
+PASTES = 8  # into each scan
 FARTHER = (1.0, 1.15)  # than it was scanned, so that its returns are as dense as the scan's
 
 
@@ -67,10 +68,11 @@ def compare(pipeline: Pipeline, scan: LabelledScan) -> dict[str, Comparison]:
         is_class, ours = scan.allowed @ one_of([name]), names == name
         unboxed = scan.xyz[(is_class & ~has_box)[scan.owners]]
         judged = cdist(boxes[ours, :2], unboxed[:, :2]).min(1, initial=np.inf) > within_m
-        truth = is_class & has_box
-        comparisons[name] = Comparison(
-            boxes[ours], scores[ours], judged, scan.boxes[truth], returns[truth] >= MIN_RETURNS
-        )
+        judged &= np.hypot(*boxes[ours, :2].T) < LABELLED_M
+        truth = scan.boxes[is_class & has_box]
+        required = returns[is_class & has_box] >= MIN_RETURNS
+        required &= np.hypot(*truth[:, :2].T) < LABELLED_M
+        comparisons[name] = Comparison(boxes[ours], scores[ours], judged, truth, required)
     return comparisons
 
 

@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 
 from gbnet_ros.config import Config
 from gbnet_ros.detection.candidates import Candidates, ClassMap
-from gbnet_ros.detection.pooling import pooled
+from gbnet_ros.detection.pooling import blended, pooled
 from gbnet_ros.detection.proposals import VEHICLES, Proposals, Proposer
 from gbnet_ros.geometry.overlap import iou_bev, suppress
 from gbnet_ros.inference.backend import open_stage
@@ -96,6 +96,7 @@ class RoadUserFinder:
         classes, scores = class_map.decide(found.class_probs, found.box_quality, min_score)
         rows = np.flatnonzero(class_map.amodal[classes])
         is_vehicle = self._is_vehicle[probs[rows].argmax(1)]
+        boxes[rows[is_vehicle]] = blended(boxes[rows[is_vehicle]], clusters.amodal_boxes)
         return found.take(rows[_without_doubles(boxes[rows], scores[rows], is_vehicle)])
 
 
