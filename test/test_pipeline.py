@@ -179,6 +179,7 @@ def test_the_first_stage_spares_work_and_loses_no_car(pipeline, scan, monkeypatc
     monkeypatch.setattr(
         backend, "run", lambda inputs: batches.append(len(inputs["points"])) or run(inputs)
     )
+    monkeypatch.setattr(pipeline._detector, "_road_users", None)  # It would box the cars anew.
     screened = alone(pipeline, scan)
     pipeline.configure(load_config(overrides={"objects.screen": False}))
     assert share_found(centres(alone(pipeline, scan), min_score=0.6), centres(screened), 0.01) == 1
