@@ -69,7 +69,7 @@ def test_the_other_networks_come_along_and_a_taught_objects_points_take_its_clas
         for name in ("lidar", bundle)
     )
     assert "labeller" in new
-    assert new == {name: graph for name, graph in old.items() if name != "screen"}
+    assert new == old
     pipeline = Pipeline(load_config(overrides={"model": str(bundle)}))
     result = pipeline.process(Cloud(next(drive(2, 1, cones=20))[1].xyz))
     cones = [found.id for found in result.objects if found.name == "cone"]

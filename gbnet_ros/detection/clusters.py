@@ -89,6 +89,11 @@ class ClusterDetector(Detector):
         budget = config.max_named if self.backend and not frame.is_planar else 0
         rows, others = np.split(np.argsort(np.hypot(boxes[:, 0], boxes[:, 1])), [budget])
         class_probs[others] = self.class_map.unknown
+        if self._contract.taught:  # The screen would drop those classes as scenery.
+            self._run(self.backend, features, rows, candidates)
+            if self._screen and config.screen and self._road_users:
+                self._propose_as_before(features, rows[counts[rows] <= _SCREEN_POINTS], candidates)
+            return candidates
         if self._screen and config.screen:
             large = counts[rows] > _SCREEN_POINTS
             self._run(self._screen, features, rows[~large], candidates)
@@ -98,6 +103,16 @@ class ClusterDetector(Detector):
         self._run(self.backend, features, rows, candidates)
         return candidates
 
+    def _propose_as_before(self, features: ClusterFeatures, rows: Ints, out: Candidates) -> None:
+        """Let the screen judge what may be a road user, so that teaching changes no proposal."""
+        is_taught = np.isin(self.class_map.names, list(self._contract.taught))
+        rows = rows[~is_taught[out.class_probs[rows].argmax(1)]]
+        named, out.class_probs[rows] = out.class_probs[rows], 0
+        self._run(self._screen, features, rows, out)
+        either = np.maximum(named, out.class_probs[rows])
+        is_plain = either @ self.class_map.amodal <= _SCREEN_PROBABILITY
+        out.class_probs[rows[is_plain]] = named[is_plain]
+
     def _run(
         self, backend: Backend | None, features: ClusterFeatures, rows: Ints, out: Candidates
     ) -> None:
@@ -106,7 +121,7 @@ class ClusterDetector(Detector):
         contract = self._contract
         inputs = {"points": contract.upright(features.points[rows]), "cues": features.cues[rows]}
         logits, *boxes = backend.run({name: inputs[name] for name in contract.inputs})
-        out.class_probs[rows, : len(contract.classes)] = softmax(logits, axis=1)
+        out.class_probs[rows, : logits.shape[1]] = softmax(logits, axis=1)
         if boxes:
             out.box_quality[rows] = expit(boxes[0][:, -1])
             visible = scaled(features.boxes[rows], contract.scale)

@@ -191,7 +191,12 @@ class Bundle:
         self.file(f"{SCREEN}/{MANIFEST}")
         screen = Bundle.load(self.folder.absolute() / SCREEN)
         shared = set(Contract.model_fields)
-        if screen.manifest.model_dump(include=shared) != self.manifest.model_dump(include=shared):
+        untaught = tuple(name for name in self.manifest.classes if name not in self.manifest.taught)
+        expected = self.manifest.model_dump(include=shared)
+        if screen.manifest.model_dump(include=shared) not in (
+            expected,
+            expected | {"classes": untaught, "taught": {}},
+        ):
             raise ModelError(
                 f"{screen.folder} has other classes or inputs than its bundle: retrain or remove it"
             )

@@ -121,13 +121,13 @@ class Examples(Dataset):
         return self._samples(np.flatnonzero(self._held), None)
 
     def companions(self) -> list[Path]:
-        """All of the old bundle's but its screen, which would drop the new classes as scenery."""
+        """All of the old bundle's. With no new class, its screen would only hide corrections."""
         stages = Bundle.load(self.recipe.schedule.start_from).stages()[1:] if self._keeps else []
         return [
             stage.file(path.name)
             for stage in stages
             for path in sorted(stage.folder.iterdir())
-            if stage.folder.name != SCREEN and path.is_file()
+            if (self.contract.taught or stage.folder.name != SCREEN) and path.is_file()
         ]
 
     def _with_adapter(self, schedule: Schedule, start_from: str) -> tuple[Network, Schedule]:
