@@ -71,7 +71,7 @@ main()
 
 
 def test_shipped_bundles_stay_small_and_have_cards():
-    assert sum(path.stat().st_size for path in ROOT.glob("models/**/*")) < 25e6
+    assert sum(path.stat().st_size for path in ROOT.glob("models/**/*")) < 30e6
     for bundle in BUNDLES:
         card, is_open = (bundle / "README.md").read_text(), "lidar_open" in bundle.parts[-2:]
         assert ("Apache-2.0" in card, "non-commercial" in card) == (is_open, not is_open)

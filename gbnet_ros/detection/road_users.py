@@ -12,6 +12,7 @@ from gbnet_ros.config import Config
 from gbnet_ros.detection.candidates import Candidates, ClassMap
 from gbnet_ros.detection.pooling import blended, pooled
 from gbnet_ros.detection.proposals import VEHICLES, Proposals, Proposer
+from gbnet_ros.geometry.boxes import contains, extend_boxes
 from gbnet_ros.geometry.overlap import iou_bev, suppress
 from gbnet_ros.inference.backend import open_stage
 from gbnet_ros.inference.bundle import Bundle
@@ -28,6 +29,8 @@ _MAX_PROPOSALS = 200  # Thrice a busy street's. It bounds the time.
 # Two boxes are of one object if they share this much of the smaller. People's boxes are loose.
 _SHARED_BY_PEOPLE, _SHARED_BY_OTHERS = 0.5, 0.35
 _VEHICLE_PRIORITY = 0.3  # a vehicle comes before the driver who is seen through its window
+# A sensor rides on a box if it is this far inside the footprint, and within this of the top.
+_CARRY_INSET_M, _MAST_M = 0.4, 1.0
 
 
 class RoadUserFinder:
@@ -70,7 +73,8 @@ class RoadUserFinder:
         if not len(regions):
             return scenery
         crops = crop(grid, regions, "confirm", self._contract.points, frame.level.height_m)
-        return replace(scenery, confirmed=self._confirm(crops, votes, clusters, config.min_score))
+        confirmed = self._confirm(crops, votes, clusters, config.min_score)
+        return replace(scenery, confirmed=_without_own_vehicle(confirmed, frame.eyes))
 
     def _from_clusters(self, clusters: Candidates) -> Proposals:
         probs = clusters.class_probs[:, self._ours]
@@ -98,6 +102,15 @@ class RoadUserFinder:
         is_vehicle = self._is_vehicle[probs[rows].argmax(1)]
         boxes[rows[is_vehicle]] = blended(boxes[rows[is_vehicle]], clusters.amodal_boxes)
         return found.take(rows[_without_doubles(boxes[rows], scores[rows], is_vehicle)])
+
+
+def _without_own_vehicle(found: Candidates, eyes: Floats) -> Candidates:
+    """A box that carries a sensor is no other road user. Its points stay obstacles."""
+    beyond = np.array(
+        [(-_CARRY_INSET_M, -_CARRY_INSET_M, 0), (-_CARRY_INSET_M, -_CARRY_INSET_M, _MAST_M)]
+    )
+    carriers = extend_boxes(found.amodal_boxes, np.tile(beyond, (len(found), 1, 1)))
+    return found.take(np.flatnonzero(~contains(carriers, eyes).any(1)))
 
 
 def _distinct(votes: Proposals, clusters: Proposals) -> Floats:

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import cuboid, floor
+from helpers import centres, cuboid, floor
 
 from gbnet_ros.cloud import Cloud
 from gbnet_ros.io.files import read_cloud
@@ -75,3 +75,11 @@ def test_passing_traffic_does_not_make_a_body_of_what_stands_by_a_parked_robot(p
 def test_a_rail_that_the_robot_follows_stays_an_obstacle(pipeline):
     shares = shares_in_objects(pipeline, [part((0, 1.5, 1.2), (150, 0.1, 0.2))], 6, 26)
     assert min(shares) > 0.9
+
+
+def test_the_car_that_carries_the_sensor_is_no_road_user(pipeline, unpacked):
+    name = "nuscenes_as_semantickitti"
+    for path in sorted(unpacked("nuscenes").glob(f"{name}/sequences/*/velodyne/*.bin"))[::4]:
+        pipeline.reset()
+        result = pipeline.process(read_cloud(path))
+        assert np.linalg.norm(centres(result)[:, :2], axis=1).min(initial=9) > 2
