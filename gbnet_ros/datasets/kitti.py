@@ -13,7 +13,7 @@ from gbnet_ros.errors import InputError
 from gbnet_ros.io.files import read_cloud
 from gbnet_ros.utils.arrays import Floats, Mask
 
-_CLASSES = {
+CLASSES = {
     "Car": "car",
     "Van": "car",
     "Truck": "truck",
@@ -158,7 +158,7 @@ def _frame(scan: Path, calibration: Path, rows: list[list[str]]) -> KittiFrame:
         boxes=np.column_stack(
             [centres, length, width, height, np.arctan2(ahead[:, 1], ahead[:, 0])]
         ),
-        classes=[_CLASSES.get(row[1], row[1]) for row in objects],
+        classes=[CLASSES.get(row[1], row[1]) for row in objects],
         track_ids=[row[0] for row in objects],
         moderate=tall & (occluded <= _MAX_OCCLUSION) & (truncated <= _MAX_TRUNCATION),
         trackable=tall & (occluded <= _MAX_TRACKED_OCCLUSION) & (truncated == 0),

@@ -7,19 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from gbnet_ros.datasets import kitti
 from gbnet_ros.geometry.boxes import turn, yaw_matrix
 from gbnet_ros.io.files import read_bin
+from gbnet_ros.result import UNKNOWN
 from gbnet_ros.utils.arrays import Floats
 
-_CLASSES = {
-    "Car": "car",
-    "Van": "car",
-    "Truck": "truck",
-    "Tram": "truck",
-    "Pedestrian": "pedestrian",
-    "Person_sitting": "pedestrian",
-    "Cyclist": "cyclist",
-}
+_CLASSES = {theirs: ours for theirs, ours in kitti.CLASSES.items() if ours != UNKNOWN}
 _GROUND_M = 0.06  # Returns this low in a box are of the road that it stood on.
 _MIN_POINTS = 6
 # Few individuals are seen many times each, so each is stretched, and turned a little.
