@@ -25,7 +25,9 @@ def importers(package):
 
 
 @pytest.mark.parametrize(
-    "init", sorted(ROOT.glob("gbnet_ros/*/__init__.py")), ids=lambda p: p.parent.name
+    "init",
+    sorted({path.with_name("__init__.py") for path in ROOT.glob("gbnet_ros/*/*.py")}),
+    ids=lambda p: p.parent.name,
 )
 def test_other_packages_use_only_what_a_package_calls_public(init):
     package = init.parent.name

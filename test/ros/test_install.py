@@ -45,7 +45,8 @@ def stand_in_rviz(tmp_path):
 
 def test_colcon_installs_programs_that_run_in_the_venv(sourced):
     where = (
-        "import gbnet_ros.resources as r, gbnet_training as t; print(r.share('models'), t.__file__)"
+        "import gbnet_ros.utils.resources as r, gbnet_training as t;"
+        "print(r.share('models'), t.__file__)"
     )
     models, training = subprocess.check_output(
         sourced(sys.executable, "-c", where), text=True

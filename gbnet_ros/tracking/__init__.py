@@ -1,0 +1,3 @@
+"""Ids, velocities and steady boxes, from cloud to cloud."""
+
+__all__ = ["stage"]
