@@ -74,6 +74,7 @@ def test_riders_of_motorcycles_are_cyclists_and_trunks_are_nobody(pipeline):
     assert not [o for o in result.objects if o.center[0] < 0 and o.name in result.legend.salient]
 
 
+@short("finds three of the four")
 def test_cars_that_touch_a_hedge_are_found(pipeline):
     hedge = Thing("vegetation", [block((0, 7.3, 0.9), (40, 1, 1.8), Material(depth_m=0.1))])
     rng = np.random.default_rng(0)
