@@ -25,5 +25,7 @@ def counted(frames: Iterable[_Item], total: int) -> Iterator[_Item]:
 def load_pipeline(config: "Config") -> "Pipeline":
     from gbnet_ros.pipeline import Pipeline
 
-    with Console(stderr=True).status("Loading the model (the first run compiles for about 20 s)"):
+    with Console(stderr=True).status(
+        "Loading the model (the first run compiles for about a minute)"
+    ):
         return Pipeline(config)

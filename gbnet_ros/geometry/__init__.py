@@ -6,6 +6,7 @@ __all__ = [
     "clusters",
     "lenses",
     "level",
+    "neighbours",
     "overlap",
     "polar",
     "sampling",

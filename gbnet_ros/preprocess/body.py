@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from gbnet_ros.geometry.level import Level
+from gbnet_ros.geometry.neighbours import has_neighbour
 from gbnet_ros.utils.arrays import Floats, Ints, Mask, kernel
 
 # Robots scale with their sensor's height: a car's bonnet ends 1.5 heights from its roof LiDAR.
@@ -87,25 +87,28 @@ class BodyFilter:
             way /= max(float(np.linalg.norm(way)), 1e-6)
             if np.mean(shifts @ way > _STRIDE_M) < _MOVED_SHARE:
                 return
-            spots = self._spots @ level.rotation.T + (0, 0, level.height_m)
-            along = _runs_along(spots, points[standing], way, _reach_m(level))
-            learned = self._strides >= _STRIDES
-            self._strides = np.where(along & ~learned, 0, self._strides + 1)
+            self._strides += 1
+            # Most candidates are passing things, and are gone before their second stride.
+            rows = np.flatnonzero((self._strides > 1) & (self._strides <= _STRIDES))
+            if len(rows):
+                spots = self._spots[rows] @ level.rotation.T + (0, 0, level.height_m)
+                along = _runs_along(spots, points.compress(standing, 0), way, _reach_m(level))
+                self._strides[rows[along]] = 0
         self._landmarks = now
 
     def _match(self, xyz: Floats) -> Mask:
         """Update the candidates with this frame's returns, and tell which lie on learned ones."""
-        if not len(xyz) and not len(self._spots):
-            return np.zeros(0, bool)
         keys = np.floor(xyz / _VOXEL_M).astype(np.int64) @ (1 << 40, 1 << 20, 1)
         _, voxels, counts = np.unique(keys, return_inverse=True, return_counts=True)
         spots = np.column_stack([np.bincount(voxels, axis) / counts for axis in xyz.T])
-        self._presence += (1 - _MEMORY) * (_is_near(self._spots, spots) - self._presence)
+        self._presence += (1 - _MEMORY) * (
+            has_neighbour(self._spots, spots, _FIXED_M) - self._presence
+        )
         learned = self._strides >= _STRIDES
-        body = _is_near(spots, self._spots[learned])
+        body = has_neighbour(spots, self._spots[learned], _FIXED_M)
 
         kept = self._presence > np.where(learned, _MIN_BODY_PRESENCE, _MIN_PRESENCE)
-        new = spots[~_is_near(spots, self._spots[kept], _VOXEL_M)]
+        new = spots[~has_neighbour(spots, self._spots[kept], _VOXEL_M)]
         self._spots = np.vstack([self._spots[kept], new])
         self._presence = np.append(self._presence[kept], np.ones(len(new)))
         self._strides = np.append(self._strides[kept], np.zeros(len(new), int))
@@ -114,12 +117,6 @@ class BodyFilter:
 
 def _reach_m(level: Level) -> float:
     return min(_REACH_HEIGHTS * level.height_m, _MAX_REACH_M)
-
-
-def _is_near(points: Floats, others: Floats, within_m: float = _FIXED_M) -> Mask:
-    if not len(points) or not len(others):
-        return np.zeros(len(points), bool)
-    return np.isfinite(KDTree(others).query(points, distance_upper_bound=within_m)[0])
 
 
 def _surrounding_sheet(near: _Nearby, carried: Mask) -> Mask:
@@ -141,10 +138,10 @@ def _surrounding_sheet(near: _Nearby, carried: Mask) -> Mask:
 
 def _runs_along(spots: Floats, points: Floats, way: Floats, reach_m: float) -> Mask:
     """Tell which spots continue along the `way` travelled: a parallel wall looks fixed too."""
-    across = np.array([[-way[1], 0], [way[0], 0], [0, 1]])
+    across = np.array([[-way[1], 0, 0], [way[0], 0, 0], [0, 0, 1]])
     distances, section = np.hypot(points[:, 0], points[:, 1]), points @ across
     beyond = (distances > reach_m) & (distances < _RAIL_REACH_M) & (np.abs(section[:, 0]) < reach_m)
-    return _is_near(spots @ across, section[beyond], _RAIL_M)
+    return has_neighbour(spots @ across, section[beyond], _RAIL_M)
 
 
 @kernel
