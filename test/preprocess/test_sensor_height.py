@@ -42,7 +42,7 @@ def assert_is_right(scanned, xyz=None):
     level = level_cloud(scanned.xyz if xyz is None else xyz, Config()).level
     assert level.found
     assert up_error_deg(scanned, level.up) < 1
-    assert level.height_m == pytest.approx(scanned.height_m, abs=0.1)
+    assert level.height_m == pytest.approx(scanned.height_m, abs=0.06)
 
 
 def without_floor(scanned):
